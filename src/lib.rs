@@ -1,0 +1,1 @@
+//! An exact, lock-free rate limiter.
