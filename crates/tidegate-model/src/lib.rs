@@ -1,0 +1,23 @@
+//! What tidegate's tests compare it against. It shares no code with tidegate.
+//!
+//! - [`Model`] is one key's limit, written to be plainly right and not to be fast.
+//! - [`linearize`] says whether concurrent calls fit some one-at-a-time order of that model.
+//! - `cases`, behind the feature of that name, holds worked examples with their answers.
+//!
+//! Times are nanoseconds since the Unix epoch, and waits are nanoseconds.
+//!
+//! ```
+//! use tidegate_model::{Algorithm, Limit, Model};
+//!
+//! let mut model = Model::new(Algorithm::FixedWindow, Limit::new(1, 1_000));
+//! assert!(model.check(400, 1).allowed);
+//! assert_eq!(model.check(400, 1).retry_after_ns, Some(600));
+//! ```
+
+#[cfg(feature = "cases")]
+pub mod cases;
+mod history;
+mod model;
+
+pub use history::{Call, Figures, Violation, linearize};
+pub use model::{Algorithm, Limit, Model, Outcome};

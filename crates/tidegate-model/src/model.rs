@@ -1,0 +1,298 @@
+//! One key's limit in exact arithmetic. Waits are searched for, never derived.
+
+/// The five algorithms, with each option as a variant of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    /// A token bucket that refills continuously.
+    TokenBucket,
+    /// A token bucket that gains `count` tokens at each multiple of the period.
+    IntervalTokenBucket,
+    /// A queue that drains continuously.
+    LeakyBucket,
+    /// A count for each period.
+    FixedWindow,
+    /// This window's count plus a share of the one before.
+    SlidingWindowCounter,
+    /// A log of admitted requests.
+    SlidingWindowLog,
+    /// A log of admitted and refused requests.
+    SlidingWindowLogWithRefusals,
+}
+
+impl Algorithm {
+    /// Every variant.
+    pub const ALL: [Self; 7] = [
+        Self::TokenBucket,
+        Self::IntervalTokenBucket,
+        Self::LeakyBucket,
+        Self::FixedWindow,
+        Self::SlidingWindowCounter,
+        Self::SlidingWindowLog,
+        Self::SlidingWindowLogWithRefusals,
+    ];
+
+    /// Whether the capacity is the burst rather than the count.
+    pub fn uses_burst(self) -> bool {
+        matches!(
+            self,
+            Self::TokenBucket | Self::IntervalTokenBucket | Self::LeakyBucket
+        )
+    }
+}
+
+/// A quota as bare numbers, none of them zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limit {
+    /// The cost allowed in each period.
+    pub count: u64,
+    /// The period's length.
+    pub period_ns: u64,
+    /// A bucket's size. The window algorithms ignore it.
+    pub burst: u64,
+}
+
+impl Limit {
+    /// A limit whose burst is its count.
+    pub const fn new(count: u64, period_ns: u64) -> Self {
+        Self {
+            count,
+            period_ns,
+            burst: count,
+        }
+    }
+
+    /// The same rate with another burst.
+    pub const fn with_burst(self, burst: u64) -> Self {
+        Self { burst, ..self }
+    }
+}
+
+/// The right answer to one check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Outcome {
+    /// Whether the request passes.
+    pub allowed: bool,
+    /// The largest cost that would pass right afterwards.
+    pub remaining: u64,
+    /// The shortest wait until the same request passes. `None` if it did, or never will.
+    pub retry_after_ns: Option<u64>,
+    /// The shortest wait until `remaining` is the whole capacity.
+    pub reset_after_ns: u64,
+    /// How long a leaky bucket takes to drain everything ahead of an admitted request.
+    pub delay_ns: u64,
+}
+
+/// One key under one algorithm.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Model {
+    algorithm: Algorithm,
+    limit: Limit,
+    now: u128,
+    state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum State {
+    Bucket { ticks: u128 },
+    Windows { previous: u128, current: u128 },
+    Log(Vec<Entry>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Entry {
+    time: u128,
+    cost: u128,
+}
+
+impl Model {
+    /// A key that has never been seen.
+    pub fn new(algorithm: Algorithm, limit: Limit) -> Self {
+        let mut model = Self {
+            algorithm,
+            limit,
+            now: 0,
+            state: State::Log(Vec::new()),
+        };
+        if algorithm.uses_burst() {
+            model.state = State::Bucket {
+                ticks: model.ticks_when_full(),
+            };
+        } else if matches!(
+            algorithm,
+            Algorithm::FixedWindow | Algorithm::SlidingWindowCounter
+        ) {
+            model.state = State::Windows {
+                previous: 0,
+                current: 0,
+            };
+        }
+        model
+    }
+
+    /// The largest cost that can ever pass.
+    pub fn capacity(&self) -> u64 {
+        if self.algorithm.uses_burst() {
+            self.limit.burst
+        } else {
+            self.limit.count
+        }
+    }
+
+    /// The latest time the model has been given.
+    pub fn now_ns(&self) -> u64 {
+        self.now as u64
+    }
+
+    /// The largest cost that would pass at `time_ns`. Earlier times count as the latest one seen.
+    pub fn remaining_at(&self, time_ns: u64) -> u64 {
+        self.at(time_ns.into()).remaining()
+    }
+
+    /// Judges a request and charges for it. Earlier times count as the latest one seen.
+    pub fn check(&mut self, time_ns: u64, cost: u64) -> Outcome {
+        let queues = self.algorithm == Algorithm::LeakyBucket && cost > 0;
+        let drained_after = if queues {
+            self.at(time_ns.into()).reset_after()
+        } else {
+            0
+        };
+        let allowed = self.admit(time_ns, cost);
+        Outcome {
+            allowed,
+            remaining: self.remaining(),
+            retry_after_ns: if allowed { None } else { self.wait_for(cost) },
+            reset_after_ns: self.reset_after(),
+            delay_ns: if allowed { drained_after } else { 0 },
+        }
+    }
+
+    /// [`check`](Self::check) without the search for waits.
+    pub fn admit(&mut self, time_ns: u64, cost: u64) -> bool {
+        *self = self.at(time_ns.into());
+        let allowed = cost <= self.remaining();
+        let logs_refusal =
+            self.algorithm == Algorithm::SlidingWindowLogWithRefusals && cost <= self.capacity();
+        if cost > 0 && (allowed || logs_refusal) {
+            self.charge(cost.into());
+        }
+        allowed
+    }
+
+    fn charge(&mut self, cost: u128) {
+        let ticks_per_token = self.ticks_per_token();
+        match &mut self.state {
+            State::Bucket { ticks } => *ticks -= cost * ticks_per_token,
+            State::Windows { current, .. } => *current += cost,
+            State::Log(entries) => entries.push(Entry {
+                time: self.now,
+                cost,
+            }),
+        }
+    }
+
+    pub(crate) fn remaining(&self) -> u64 {
+        let (count, period) = (self.count(), self.period());
+        let remaining = match &self.state {
+            State::Bucket { ticks } => ticks / self.ticks_per_token(),
+            State::Windows { current, .. } if self.algorithm == Algorithm::FixedWindow => {
+                count - current
+            }
+            State::Windows { previous, current } => {
+                let elapsed = self.now % period;
+                count - current - previous * (period - elapsed) / period
+            }
+            State::Log(entries) => count.saturating_sub(entries.iter().map(|e| e.cost).sum()),
+        };
+        remaining as u64
+    }
+
+    /// This key at a later time, if nothing happens meanwhile.
+    fn at(&self, time: u128) -> Self {
+        let now = time.max(self.now);
+        let period = self.period();
+        let state = match self.state {
+            State::Bucket { ticks } => {
+                let gained = self.ticks_made_by(now) - self.ticks_made_by(self.now);
+                State::Bucket {
+                    ticks: self.ticks_when_full().min(ticks + gained),
+                }
+            }
+            State::Windows { previous, current } => match now / period - self.now / period {
+                0 => State::Windows { previous, current },
+                1 => State::Windows {
+                    previous: current,
+                    current: 0,
+                },
+                _ => State::Windows {
+                    previous: 0,
+                    current: 0,
+                },
+            },
+            State::Log(ref entries) => State::Log(
+                entries
+                    .iter()
+                    .copied()
+                    .filter(|e| e.time + period > now)
+                    .collect(),
+            ),
+        };
+        Self {
+            now,
+            state,
+            ..*self
+        }
+    }
+
+    /// The shortest wait after which `cost` would pass, if there is one.
+    pub(crate) fn wait_for(&self, cost: u64) -> Option<u64> {
+        if cost > self.capacity() {
+            return None;
+        }
+        // Bisection is sound because `remaining` never falls while a key is left alone.
+        let passes_after = |wait: u64| cost <= self.at(self.now + u128::from(wait)).remaining();
+        let (mut low, mut high) = (0, self.limit.period_ns);
+        while !passes_after(high) {
+            high *= 2;
+        }
+        while low < high {
+            let middle = low.midpoint(high);
+            if passes_after(middle) {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
+        }
+        Some(low)
+    }
+
+    fn reset_after(&self) -> u64 {
+        self.wait_for(self.capacity())
+            .expect("the capacity passes in the end")
+    }
+
+    /// Enough ticks to a token that one arrives at least every nanosecond.
+    fn ticks_per_token(&self) -> u128 {
+        self.period().div_ceil(self.count())
+    }
+
+    fn ticks_when_full(&self) -> u128 {
+        u128::from(self.limit.burst) * self.ticks_per_token()
+    }
+
+    fn ticks_made_by(&self, time: u128) -> u128 {
+        let ticks_per_period = self.count() * self.ticks_per_token();
+        if self.algorithm == Algorithm::IntervalTokenBucket {
+            time / self.period() * ticks_per_period
+        } else {
+            time * ticks_per_period / self.period()
+        }
+    }
+
+    fn count(&self) -> u128 {
+        self.limit.count.into()
+    }
+
+    fn period(&self) -> u128 {
+        self.limit.period_ns.into()
+    }
+}
