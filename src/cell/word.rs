@@ -1,0 +1,135 @@
+//! One atomic word of state, which can be frozen.
+//!
+//! ```text
+//!  top      the rest
+//! | frozen | state (see each `Word`) |
+//! ```
+
+use std::ops::{BitAnd, BitOr, Not};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use super::{Cell, Frozen};
+use crate::algorithm::Word;
+use crate::sync::{Atomic, AtomicU128};
+
+/// An integer that has a lock-free atomic.
+pub trait Bits:
+    Copy + PartialEq + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
+{
+    type Atomic: Send + Sync + 'static;
+    const ZERO: Self;
+    const FROZEN: Self;
+
+    fn atomic(self) -> Self::Atomic;
+    fn load(atomic: &Self::Atomic, order: Ordering) -> Self;
+    fn swap_if(atomic: &Self::Atomic, current: Self, next: Self, order: Ordering) -> bool;
+}
+
+macro_rules! bits {
+    ($integer:ty, $atomic:ty) => {
+        impl Bits for $integer {
+            type Atomic = $atomic;
+            const ZERO: Self = 0;
+            const FROZEN: Self = 1 << (Self::BITS - 1);
+
+            #[inline]
+            fn atomic(self) -> $atomic {
+                <$atomic>::new(self)
+            }
+
+            #[inline]
+            fn load(atomic: &$atomic, order: Ordering) -> Self {
+                atomic.load(order)
+            }
+
+            #[inline]
+            fn swap_if(atomic: &$atomic, current: Self, next: Self, order: Ordering) -> bool {
+                atomic
+                    .compare_exchange(current, next, order, Relaxed)
+                    .is_ok()
+            }
+        }
+    };
+}
+
+bits!(u64, Atomic<u64>);
+bits!(u128, AtomicU128);
+
+pub struct WordCell<W: Word<Bits: Bits>>(<W::Bits as Bits>::Atomic);
+
+impl<W: Word<Bits: Bits>> WordCell<W> {
+    #[inline]
+    pub fn new(state: W) -> Self {
+        Self(state.to_bits().atomic())
+    }
+
+    /// The state, and whether it is frozen.
+    #[inline]
+    pub fn inspect(&self) -> (W, bool) {
+        let bits = self.bits();
+        let state = bits & !W::Bits::FROZEN;
+        (W::from_bits(state), state != bits)
+    }
+
+    #[inline]
+    pub fn load(&self) -> Result<W, Frozen> {
+        match self.inspect() {
+            (state, false) => Ok(state),
+            (_, true) => Err(Frozen),
+        }
+    }
+
+    /// Fails if the state is no longer `current`, or is frozen.
+    #[inline]
+    pub fn replace(&self, current: W, next: W) -> bool {
+        // Release: pairs with the Acquire in `bits`.
+        Bits::swap_if(&self.0, current.to_bits(), next.to_bits(), Release)
+    }
+
+    /// Fails as `replace` does.
+    #[inline]
+    pub fn freeze_if(&self, current: W) -> bool {
+        let bits = current.to_bits();
+        // Release: pairs with the Acquire in `bits`, so whoever meets the mark sees what led to it.
+        Bits::swap_if(&self.0, bits, bits | W::Bits::FROZEN, Release)
+    }
+
+    #[inline]
+    fn bits(&self) -> W::Bits {
+        // Acquire: pairs with the Release in `replace`. The reader then sees what the word points
+        // to, the entries logged before it, and a clock no older than the writer's.
+        Bits::load(&self.0, Acquire)
+    }
+}
+
+impl<W: Word<Bits: Bits>> Default for WordCell<W> {
+    #[inline]
+    fn default() -> Self {
+        Self(W::Bits::ZERO.atomic())
+    }
+}
+
+#[allow(unsafe_code)]
+impl<W: Word<Bits: Bits> + 'static> Cell for WordCell<W> {
+    const OWNS_MEMORY: bool = false;
+
+    #[inline]
+    fn is_fresh(&self) -> bool {
+        self.bits() & !W::Bits::FROZEN == W::Bits::ZERO
+    }
+
+    #[inline]
+    fn is_frozen(&self) -> bool {
+        self.inspect().1
+    }
+
+    #[inline]
+    fn freeze(&self) {
+        while self.load().is_ok_and(|state| !self.freeze_if(state)) {}
+    }
+
+    #[inline]
+    unsafe fn thawed_copy(&self) -> Self {
+        Self::new(self.inspect().0)
+    }
+}

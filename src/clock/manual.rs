@@ -1,0 +1,65 @@
+//! A clock that its owner sets.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use crate::sync::AtomicU64;
+use crate::time::{Timestamp, saturating_nanos};
+
+/// A clock that moves only when told to: for tests, for replays, and for a server that already
+/// has the time. Clones share one time, which stays between the years 1970 and 2262.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+/// use tidegate::{Limiter, ManualClock, TokenBucket, quota};
+///
+/// let clock = ManualClock::new(SystemTime::now());
+/// let limiter = Limiter::with_clock(TokenBucket::new(quota!("1/h")), &clock);
+/// assert!(limiter.check().is_allowed());
+/// assert!(!limiter.check().is_allowed());
+///
+/// clock.advance(Duration::from_secs(3600));
+/// assert!(limiter.check().is_allowed());
+/// ```
+// Relaxed throughout: the time only grows, so a thread that has acquired a state word reads a time
+// no older than its writer did.
+#[derive(Clone)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+impl ManualClock {
+    /// A clock that reads `start`.
+    pub fn new(start: SystemTime) -> Self {
+        Self(Arc::new(AtomicU64::new(
+            Timestamp::from_system(start).nanos(),
+        )))
+    }
+
+    /// Moves the clock to `time`, unless it is already later.
+    pub fn set(&self, time: SystemTime) {
+        self.0
+            .fetch_max(Timestamp::from_system(time).nanos(), Relaxed);
+    }
+
+    /// Moves the clock forward.
+    pub fn advance(&self, by: Duration) {
+        let later = |nanos: u64| Some(nanos.saturating_add(saturating_nanos(by)));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, later);
+    }
+
+    /// The current time.
+    pub fn now(&self) -> SystemTime {
+        self.timestamp().to_system()
+    }
+
+    pub(super) fn timestamp(&self) -> Timestamp {
+        Timestamp::from_nanos(self.0.load(Relaxed))
+    }
+}
+
+impl fmt::Debug for ManualClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ManualClock").field(&self.now()).finish()
+    }
+}

@@ -1,0 +1,85 @@
+//! A keyed limiter's settings.
+
+use std::fmt;
+use std::hash::Hash;
+use std::marker::PhantomData;
+
+use super::KeyedLimiter;
+use crate::clock::Clock;
+use crate::map::{Cap, Map, WhenFull};
+use crate::rule::{Algorithm, Rule};
+
+/// Settings for a [`KeyedLimiter`], from [`KeyedLimiter::builder`].
+///
+/// ```
+/// use tidegate::{FixedWindow, KeyedLimiter, WhenFull, quota};
+///
+/// let limiter: KeyedLimiter<u64, _> = KeyedLimiter::builder(FixedWindow::new(quota!("9/d")))
+///     .max_keys(100_000)
+///     .when_full(WhenFull::RefuseNewKeys)
+///     .build();
+/// assert!(limiter.check(&7).is_allowed());
+/// ```
+#[must_use = "call `build` to get the limiter"]
+pub struct KeyedLimiterBuilder<K, A> {
+    algorithm: A,
+    clock: Option<Clock>,
+    max_keys: usize,
+    when_full: WhenFull,
+    key: PhantomData<fn() -> K>,
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, A> {
+    pub(super) fn new(algorithm: A) -> Self {
+        Self {
+            algorithm,
+            clock: None,
+            max_keys: 1_000_000,
+            when_full: WhenFull::default(),
+            key: PhantomData,
+        }
+    }
+
+    /// The source of time, [`Clock::fast`] by default.
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = Some(clock.into());
+        self
+    }
+
+    /// How many keys to hold, a million by default, and from one to a billion.
+    ///
+    /// The limiter is full when it holds up to an eighth more than this, and new keys that race
+    /// may add one for each thread. Memory follows the keys held, not this number.
+    pub fn max_keys(mut self, max_keys: usize) -> Self {
+        self.max_keys = max_keys;
+        self
+    }
+
+    /// What a new key meets when the limiter is full.
+    pub fn when_full(mut self, when_full: WhenFull) -> Self {
+        self.when_full = when_full;
+        self
+    }
+
+    /// The limiter, with no keys.
+    pub fn build(self) -> KeyedLimiter<K, A> {
+        let clock = self.clock.unwrap_or_default();
+        let start = clock.exact();
+        let rule = self.algorithm.rule(start);
+        let period = rule.quota().period();
+        KeyedLimiter {
+            map: Map::new(rule, Cap::new(self.max_keys, self.when_full), period, start),
+            clock,
+        }
+    }
+}
+
+impl<K, A: Algorithm> fmt::Debug for KeyedLimiterBuilder<K, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedLimiterBuilder")
+            .field("algorithm", &self.algorithm)
+            .field("max_keys", &self.max_keys)
+            .field("when_full", &self.when_full)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,241 @@
+//! A lock-free map from keys to cells: many small shards, each rebuilt whole.
+
+mod cap;
+#[allow(unsafe_code)]
+mod key;
+#[allow(unsafe_code)]
+mod rebuild;
+#[allow(unsafe_code)]
+mod shard;
+mod size;
+mod sweep;
+#[allow(unsafe_code)]
+mod table;
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ahash::RandomState;
+pub use cap::{Cap, WhenFull};
+use crossbeam_utils::CachePadded;
+pub use key::Lookup;
+use rebuild::Pending;
+use shard::Shard;
+use sweep::Schedule;
+use table::Table;
+
+use crate::cell::{Cell, Frozen};
+use crate::clock::Stopwatch;
+use crate::sync::{self, AtomicU64, Guard};
+use crate::time::{Timestamp, saturating_nanos};
+use crate::tuning;
+
+/// What the map asks about a cell, frozen or not, to choose the keys that leave.
+pub trait Ledger {
+    type Cell: Cell;
+
+    /// Whether the cell is as good as fresh from `at` on.
+    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool;
+
+    /// The same of a frozen cell, and if so, nothing can be charged to it afterwards.
+    #[inline]
+    fn close_if_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool {
+        self.has_recovered(cell, at, guard)
+    }
+
+    fn debt(&self, cell: &Self::Cell, now: Timestamp, guard: &Guard) -> Debt;
+}
+
+/// Ordered by what is owed, and then by how long it takes to recover.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Debt {
+    pub owed: u64,
+    pub lasts: Duration,
+}
+
+/// There is no room for a new key for at least this long.
+pub struct Full {
+    pub nanos: u64,
+}
+
+pub struct Map<K: 'static, L: Ledger> {
+    ledger: L,
+    hasher: RandomState,
+    shards: Box<[Shard<K, L::Cell>]>,
+    cap: Cap,
+    schedule: Schedule,
+    /// Relaxed: a statistic.
+    dropped_keys: CachePadded<AtomicU64>,
+}
+
+impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
+    /// `recovery` is about how long a key takes to recover, and sets the pace of sweeping.
+    pub fn new(ledger: L, cap: Cap, recovery: Duration, start: Timestamp) -> Self {
+        // The process's first pin sets up the collector behind a lock, which a check must not meet.
+        drop(sync::pin());
+        Self {
+            ledger,
+            hasher: tuning::hasher(),
+            shards: (0..cap.shards).map(|_| Shard::new()).collect(),
+            cap,
+            schedule: Schedule::new(cap.shards, recovery, start),
+            dropped_keys: CachePadded::new(AtomicU64::new(0)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn ledger(&self) -> &L {
+        &self.ledger
+    }
+
+    pub fn len(&self) -> usize {
+        let guard = sync::pin();
+        let tables = self.shards.iter().filter_map(|shard| shard.load(&guard));
+        tables.map(Table::len).sum()
+    }
+
+    pub fn dropped_keys(&self) -> u64 {
+        self.dropped_keys.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn lookup<'q, Q>(&self, key: &'q Q) -> Lookup<'q, Q>
+    where
+        Q: Hash + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        Lookup::new::<K>(key, &self.hasher)
+    }
+
+    /// The cell of a key that has been charged before. A fresh cell is left to `upsert`, which
+    /// makes sure that the time is late enough for it.
+    #[inline(always)]
+    pub fn find<'g, Q>(&'g self, lookup: Lookup<'_, Q>, guard: &'g Guard) -> Option<&'g L::Cell>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        let cell = self.shard(lookup.hash).load(guard)?.find(lookup)?;
+        (!cell.is_fresh()).then_some(cell)
+    }
+
+    /// Runs `action` on the key's cell, or on a throwaway fresh one if it has none.
+    pub fn visit<Q, R>(
+        &self,
+        lookup: Lookup<'_, Q>,
+        time: &mut Stopwatch<'_>,
+        guard: &Guard,
+        mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
+    ) -> R
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+    {
+        let shard = self.shard(lookup.hash);
+        let absent = L::Cell::default();
+        loop {
+            let table = shard.load(guard);
+            let cell = table.and_then(|table| table.find(lookup));
+            if let Ok(result) = action(cell.unwrap_or(&absent), time) {
+                return result;
+            }
+            if let Some(table) = table {
+                self.rebuild(shard, table, time.read().now, Pending::Keep, guard);
+            }
+        }
+    }
+
+    /// Runs `action` on the key's cell, adding the key if it is new.
+    pub fn upsert<Q, R>(
+        &self,
+        lookup: Lookup<'_, Q>,
+        time: &mut Stopwatch<'_>,
+        guard: &Guard,
+        mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
+    ) -> Result<R, Full>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        let shard = self.shard(lookup.hash);
+        loop {
+            let Some(table) = shard.load(guard) else {
+                let (size, room) = self.size_for(0);
+                shard.start(size, room);
+                continue;
+            };
+            // The key may have been evicted then. Before that time it would not have been fresh.
+            time.not_before(table.header().built_at);
+            // Counted before the search, so that a table filled by this same key does not refuse it.
+            let len = table.len();
+            let cell = match len < table.header().room {
+                true => table.find_or_claim(lookup),
+                false => table.find(lookup),
+            };
+            if let Some(cell) = cell {
+                if let Ok(result) = action(cell, time) {
+                    return Ok(result);
+                }
+            } else if self.cap.keep.is_none() && len >= self.cap.full_at {
+                self.expect_room(table, time, guard)?;
+            }
+            self.rebuild(shard, table, time.read().now, Pending::Keep, guard);
+        }
+    }
+
+    /// Fails if rebuilding a full table, which drops only recovered keys, would make no room.
+    fn expect_room(
+        &self,
+        table: Table<'_, K, L::Cell>,
+        time: &mut Stopwatch<'_>,
+        guard: &Guard,
+    ) -> Result<(), Full> {
+        let now = time.read_exact();
+        // Relaxed: any value stored is a valid bound, and it guards no data.
+        let full_until = &table.header().full_until;
+        let mut until = Timestamp::from_nanos(full_until.load(Relaxed));
+        if until <= now {
+            let (mut shortest, mut has_pending) = (Duration::MAX, false);
+            for key in table.occupants() {
+                match key.cell.is_fresh() {
+                    true => has_pending = true,
+                    false => shortest = shortest.min(self.ledger.debt(key.cell, now, guard).lasts),
+                }
+            }
+            if shortest.is_zero() {
+                return Ok(());
+            }
+            // How long a pending key will stay is not known yet.
+            until = now.plus(if has_pending {
+                1
+            } else {
+                saturating_nanos(shortest)
+            });
+            full_until.store(until.nanos(), Relaxed);
+        }
+        // A table on its way out may be full only of late inserts, which will be discarded.
+        match table.is_freezing() {
+            true => Ok(()),
+            false => Err(Full {
+                nanos: until.nanos_since(now).max(1),
+            }),
+        }
+    }
+
+    /// Chosen by the high half of the hash.
+    #[inline(always)]
+    fn shard(&self, hash: u64) -> &Shard<K, L::Cell> {
+        &self.shards[((u128::from(hash) * self.shards.len() as u128) >> 64) as usize]
+    }
+}
+
+impl<K: 'static, L: Ledger> Drop for Map<K, L> {
+    fn drop(&mut self) {
+        // A retired table is freed two epochs on. Turn them now, rather than leave the last few
+        // tables and their keys to whatever pins next.
+        for _ in 0..3 {
+            sync::pin().flush();
+        }
+    }
+}

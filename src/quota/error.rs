@@ -1,0 +1,89 @@
+//! Why a quota was refused.
+
+use std::error::Error;
+use std::fmt;
+
+use super::Quota;
+use super::unit::Period;
+
+const EXCERPT_BYTES: usize = 32;
+
+/// A quota that is misspelt or out of range. Its message names the value and the bound.
+///
+/// ```
+/// let error = "0/s".parse::<tidegate::Quota>().unwrap_err();
+/// assert_eq!(error.to_string(), "the count must be from 1 to 1000000000000 (got 0)");
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct QuotaError(Cause);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Count(u128),
+    Burst(u128),
+    Period(u128),
+    Rate(Quota),
+    Refill(Quota),
+    /// The excerpt is inline because a `const fn` cannot allocate.
+    Spelling {
+        rule: &'static str,
+        excerpt: [u8; EXCERPT_BYTES],
+        length: usize,
+    },
+}
+
+impl Cause {
+    pub(super) const fn spelling(rule: &'static str, text: &[u8]) -> Self {
+        let mut excerpt = [0; EXCERPT_BYTES];
+        let mut length = 0;
+        while length < text.len() && length < EXCERPT_BYTES {
+            excerpt[length] = text[length];
+            length += 1;
+        }
+        Self::Spelling {
+            rule,
+            excerpt,
+            length,
+        }
+    }
+}
+
+impl QuotaError {
+    pub(super) const fn new(cause: Cause) -> Self {
+        Self(cause)
+    }
+
+    pub(super) const fn rule(&self) -> &'static str {
+        match self.0 {
+            Cause::Count(_) => "the count must be from 1 to 1000000000000",
+            Cause::Burst(_) => "the burst must be from 1 to 1000000000000",
+            Cause::Period(_) => "the period must be from 1 ms to 366 days",
+            Cause::Rate(_) => "the rate must be at most 10000000000 a second",
+            Cause::Refill(_) => "a whole burst must refill within 50 years",
+            Cause::Spelling { rule, .. } => rule,
+        }
+    }
+}
+
+impl fmt::Display for QuotaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.rule())?;
+        match self.0 {
+            Cause::Count(value) | Cause::Burst(value) => write!(f, " (got {value})"),
+            Cause::Period(nanos) => write!(f, " (got {})", Period::new(nanos)),
+            Cause::Rate(quota) | Cause::Refill(quota) => write!(f, " (got {quota})"),
+            Cause::Spelling { length: 0, .. } => f.write_str(" (at the end of the text)"),
+            Cause::Spelling {
+                excerpt, length, ..
+            } => write!(f, " (at {:?})", String::from_utf8_lossy(&excerpt[..length])),
+        }
+    }
+}
+
+impl fmt::Debug for QuotaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "QuotaError({self})")
+    }
+}
+
+impl Error for QuotaError {}

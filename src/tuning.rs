@@ -1,0 +1,30 @@
+//! Sizes that affect speed and memory, never a verdict. The verification crates replace them with
+//! tiny ones, so that the rare paths run all the time.
+
+/// Four keys and four 64-bit states fill one cache line.
+pub const SLOTS_PER_GROUP: usize = 4;
+
+/// Small enough to rebuild in microseconds, and large enough that shards fill evenly.
+pub const KEYS_PER_SHARD: usize = 2048;
+
+/// How long a key stays after it has recovered, so that a regular visitor is not evicted and
+/// inserted again on every visit.
+pub const GRACE_NANOS: u64 = 1_000_000_000;
+
+/// How many keys a table built with `survivors` should take before it is rebuilt.
+pub fn table_room(survivors: usize) -> usize {
+    match survivors {
+        0..64 => 2 * survivors + 1,
+        _ => survivors + survivors / 3,
+    }
+}
+
+/// How many entries a ring built with `entries` should take before it is rebuilt.
+pub fn ring_room(entries: usize) -> usize {
+    2 * entries
+}
+
+/// Keyed at random, so that clients cannot choose keys that collide.
+pub fn hasher() -> ahash::RandomState {
+    ahash::RandomState::new()
+}
