@@ -1,6 +1,7 @@
 //! Every primitive that threads share. The verification crates compile the rest of `src/` against
 //! their own version of this module.
 
+use std::cell::Cell;
 pub use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 pub use atomic::Atomic;
@@ -12,3 +13,19 @@ const _: () = assert!(
     Atomic::<u64>::is_lock_free(),
     "tidegate needs a target with native 64-bit atomics"
 );
+
+thread_local! {
+    static LANE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The number by which this thread picks its stripe.
+#[inline]
+pub fn thread_lane() -> usize {
+    LANE.get()
+}
+
+/// Called by the loser of a race for a stripe, so that busy threads spread out.
+#[inline]
+pub fn change_lane() {
+    LANE.set(LANE.get().wrapping_add(1));
+}

@@ -28,3 +28,8 @@ pub fn ring_room(entries: usize) -> usize {
 pub fn hasher() -> ahash::RandomState {
     ahash::RandomState::new()
 }
+
+/// How many threads can run at once.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -19,6 +19,7 @@ use crate::time::Timestamp;
 pub struct Position(u64);
 
 impl Position {
+    pub const FULL: Self = Self(0);
     const MAX: u64 = u64::MAX >> 1;
 }
 
@@ -96,6 +97,21 @@ impl Bucket {
             step,
         }
     }
+
+    pub fn ticks_per_token(&self) -> u64 {
+        self.ticks_per_token
+    }
+
+    pub fn free_ticks(&self, level: Level) -> u64 {
+        self.capacity_ticks.saturating_sub(level.debt)
+    }
+
+    /// An upper bound on the time that continuous refill takes from empty to full.
+    #[inline]
+    pub fn refill_nanos(&self) -> u64 {
+        // A tick lasts at most a nanosecond.
+        self.capacity_ticks.div_ceil(self.whole_rate.max(1))
+    }
 }
 
 impl Transition for Bucket {
@@ -144,6 +160,26 @@ pub struct Level {
 }
 
 impl Level {
+    pub fn debt(&self) -> u64 {
+        self.debt
+    }
+
+    pub fn debited(self, ticks: u64) -> Self {
+        let debt = self.debt + ticks;
+        Self { debt, ..self }
+    }
+
+    pub fn credited(self, ticks: u64) -> Self {
+        let debt = self.debt.saturating_sub(ticks);
+        Self { debt, ..self }
+    }
+
+    /// Undoes a debit made at the time of `then`. Whatever has been produced since might have
+    /// overflowed without that debit, so it is not given back.
+    pub fn rolled_back(self, ticks: u64, then: Self) -> Self {
+        self.credited(ticks.saturating_sub(self.produced.saturating_sub(then.produced)))
+    }
+
     #[inline]
     pub fn used(&self, quota: Quota) -> u64 {
         self.debt.div_ceil(self.flow.ticks_per_token(quota))
@@ -163,7 +199,7 @@ impl Level {
         self.nanos_to_produce(quota, self.debt - cost * self.flow.ticks_per_token(quota))
     }
 
-    fn nanos_to_produce(&self, quota: Quota, ticks: u64) -> u64 {
+    pub fn nanos_to_produce(&self, quota: Quota, ticks: u64) -> u64 {
         let target = u128::from(self.produced + ticks);
         let period = u128::from(quota.period_nanos());
         let ticks_per_period = u128::from(quota.count() * self.flow.ticks_per_token(quota));

@@ -5,6 +5,7 @@ mod choice;
 pub mod counter;
 mod fraction;
 pub mod log;
+pub mod stripes;
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! One limit for each key.
 
+mod batch;
 mod builder;
 
 use std::borrow::Borrow;
@@ -63,7 +64,10 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     {
         let lookup = self.map.lookup(key);
         let guard = sync::pin();
-        self.decide(lookup, cost, Stopwatch::new(&self.clock), &guard)
+        let mut time = Stopwatch::new(&self.clock);
+        let decision = self.decide(lookup, cost, &mut time, &guard);
+        self.map.sweep_if_due(time.last(), &guard);
+        decision
     }
 
     /// How many keys are held, including recovered ones that have yet to leave.
@@ -86,7 +90,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
         &self,
         lookup: Lookup<'_, Q>,
         cost: u64,
-        mut time: Stopwatch<'_>,
+        time: &mut Stopwatch<'_>,
         guard: &Guard,
     ) -> Decision
     where
@@ -94,9 +98,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
         Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
         if let Some(cell) = self.map.find(lookup, guard)
-            && let Ok(decision) = self.map.ledger().check(cell, cost, &mut time)
+            && let Ok(decision) = self.map.ledger().check(cell, cost, time)
         {
-            self.map.sweep_if_due(time.last(), guard);
             return decision;
         }
         self.decide_new_or_moving(lookup, cost, time, guard)
@@ -107,7 +110,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
         &self,
         lookup: Lookup<'_, Q>,
         cost: u64,
-        mut time: Stopwatch<'_>,
+        time: &mut Stopwatch<'_>,
         guard: &Guard,
     ) -> Decision
     where
@@ -116,14 +119,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     {
         let rule = self.map.ledger();
         let check = |cell: &_, time: &mut Stopwatch<'_>| rule.check(cell, cost, time);
-        let decision = if (1..=rule.quota().burst()).contains(&cost) {
-            (self.map.upsert(lookup, &mut time, guard, check))
+        if (1..=rule.quota().burst()).contains(&cost) {
+            (self.map.upsert(lookup, time, guard, check))
                 .unwrap_or_else(|Full { nanos }| Decision::too_many_keys(rule.quota(), cost, nanos))
         } else {
-            self.map.visit(lookup, &mut time, guard, check)
-        };
-        self.map.sweep_if_due(time.last(), guard);
-        decision
+            self.map.visit(lookup, time, guard, check)
+        }
     }
 }
 

@@ -108,6 +108,14 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         Lookup::new::<K>(key, &self.hasher)
     }
 
+    /// Starts fetching the memory that `find` will need.
+    #[inline(always)]
+    pub fn prefetch<Q: ?Sized>(&self, lookup: Lookup<'_, Q>, guard: &Guard) {
+        if let Some(table) = self.shard(lookup.hash).load(guard) {
+            table.prefetch(lookup.hash);
+        }
+    }
+
     /// The cell of a key that has been charged before. A fresh cell is left to `upsert`, which
     /// makes sure that the time is late enough for it.
     #[inline(always)]

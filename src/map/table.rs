@@ -118,6 +118,15 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
     }
 
     #[inline(always)]
+    pub fn prefetch(self, hash: u64) {
+        let group: *const Group<C> = self.block.first_item().wrapping_add(self.home(hash));
+        // A group of 128-bit cells spans two cache lines.
+        for offset in (0..size_of::<Group<C>>()).step_by(64) {
+            prefetch(group.wrapping_byte_add(offset).cast());
+        }
+    }
+
+    #[inline(always)]
     pub fn find<Q: Eq + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C>
     where
         K: Borrow<Q>,
@@ -316,3 +325,14 @@ impl<C> Group<C> {
         iter::zip(&self.keys, self.cells.iter().map(|cell| &**cell))
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn prefetch(address: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_address: *const i8) {}
