@@ -1,0 +1,16 @@
+//! The public behaviour of the library, in one binary so that it links once.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod algorithms;
+mod cap;
+mod cases;
+mod clocks;
+mod decisions;
+mod idle_keys;
+mod key_drops;
+mod key_types;
+mod quotas;
+mod strategies;
+mod threads;

@@ -1,0 +1,259 @@
+//! Memory, measured by a counting allocator. `--nocapture` prints the figures.
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::fmt::Write;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use common::{DAY, FIVE, MAX_COUNT, SECOND, START, capped, clock_at, keyed, single};
+use tidegate::WhenFull::DropLeastOwing;
+use tidegate_model::{Algorithm, Limit};
+
+static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
+static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[allow(unsafe_code)]
+// SAFETY: every call goes to `System` unchanged, and the counting neither allocates nor panics.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        PEAK_BYTES.fetch_max(
+            LIVE_BYTES.fetch_add(layout.size(), Relaxed) + layout.size(),
+            Relaxed,
+        );
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller keeps the same contract, and `pointer` came from `System`.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Counts bytes from the moment it starts. Only one runs at a time.
+struct Meter {
+    baseline: usize,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Meter {
+    fn start() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let baseline = settled_bytes();
+        PEAK_BYTES.store(baseline, Relaxed);
+        Self { baseline, _turn }
+    }
+
+    /// The most that was held at once, memory waiting to be freed included.
+    fn peak(&self) -> usize {
+        PEAK_BYTES.load(Relaxed).saturating_sub(self.baseline)
+    }
+
+    fn held(&self) -> usize {
+        settled_bytes().saturating_sub(self.baseline)
+    }
+}
+
+/// The bytes in use once deferred frees have run.
+fn settled_bytes() -> usize {
+    (0..2_000).for_each(|_| crossbeam_epoch::pin().flush());
+    LIVE_BYTES.load(Relaxed)
+}
+
+const FLOODED: Limit = Limit::new(5, 30 * DAY);
+
+fn assert_survives_flood(
+    label: &str,
+    flood: u64,
+    meter: &Meter,
+    mut admits: impl FnMut(u64) -> bool,
+) {
+    assert!((0..1_000).all(|key| (0..5).all(|_| admits(key))));
+    let refused = (1_000..1_000 + flood).filter(|&key| !admits(key)).count();
+    let freed = (0..1_000).filter(|&key| admits(key)).count();
+    assert_eq!((refused, freed), (0, 0), "{label}");
+    println!("{label}: peak {:.1} MB", meter.peak() as f64 / 1e6);
+    assert!(meter.peak() < 48_000_000, "{label}");
+}
+
+#[test]
+fn a_flood_of_integer_keys_frees_nobody_refuses_nobody_and_stays_under_48_mb() {
+    for algorithm in FIVE {
+        let meter = Meter::start();
+        let limiter = capped::<u64>(
+            algorithm,
+            FLOODED,
+            &clock_at(START),
+            100_000,
+            DropLeastOwing,
+        );
+        assert_survives_flood(&format!("{algorithm:?}, u64"), 2_000_000, &meter, |key| {
+            limiter.admits(&key, 1)
+        });
+    }
+}
+
+#[test]
+fn a_flood_of_string_keys_frees_nobody_refuses_nobody_and_stays_under_48_mb() {
+    for algorithm in FIVE {
+        let meter = Meter::start();
+        let limiter = capped::<str>(
+            algorithm,
+            FLOODED,
+            &clock_at(START),
+            100_000,
+            DropLeastOwing,
+        );
+        let mut name = String::new();
+        assert_survives_flood(&format!("{algorithm:?}, String"), 400_000, &meter, |key| {
+            name.clear();
+            write!(name, "client-{key}").unwrap();
+            limiter.admits(&name, 1)
+        });
+    }
+}
+
+#[test]
+fn checking_a_known_key_allocates_nothing() {
+    let _turn = Meter::start();
+    for algorithm in Algorithm::ALL {
+        let (limit, clock) = (Limit::new(4, 40_000_000), clock_at(START));
+        let single = single(algorithm, limit, &clock);
+        let by_id = keyed::<u64>(algorithm, limit, &clock);
+        let by_name = keyed::<str>(algorithm, limit, &clock);
+        let admitted_in_a_rush = || {
+            clock.advance(Duration::from_millis(100));
+            let check = |_| [single(1), by_id.check_n(&7, 1), by_name.check_n("alice", 1)];
+            (0..500)
+                .flat_map(check)
+                .filter(|decision| decision.is_allowed())
+                .count()
+        };
+        admitted_in_a_rush();
+        settled_bytes();
+        let before = ALLOCATIONS.get();
+        assert_eq!([(); 5].map(|()| admitted_in_a_rush()), [12; 5]);
+        assert_eq!(ALLOCATIONS.get() - before, 0, "{algorithm:?}");
+    }
+}
+
+#[test]
+fn a_limiter_with_few_keys_is_small_whatever_its_cap() {
+    for algorithm in FIVE {
+        for max_keys in [10, 1_000_000, 1_000_000_000, usize::MAX] {
+            let meter = Meter::start();
+            let limiter = capped::<u64>(
+                algorithm,
+                FLOODED,
+                &clock_at(START),
+                max_keys,
+                DropLeastOwing,
+            );
+            assert!((0..10).all(|key| limiter.admits(&key, 1)));
+            let held = meter.held();
+            assert!(held < 100_000, "{algorithm:?} {max_keys}: {held}");
+        }
+    }
+}
+
+#[test]
+fn memory_comes_back_when_keys_leave_and_when_the_limiter_goes() {
+    for algorithm in FIVE {
+        let (meter, clock) = (Meter::start(), clock_at(START));
+        let limiter = keyed::<str>(algorithm, Limit::new(5, SECOND), &clock);
+        let fill = || assert!((0..50_000).all(|key| limiter.admits(&key.to_string(), 1)));
+        fill();
+        let full = meter.held();
+        clock.advance(Duration::from_secs(120));
+        assert_eq!((0..5_000).filter(|_| limiter.admits("last", 1)).count(), 5);
+        assert!(
+            meter.held() < full / 20,
+            "{algorithm:?}: {} of {full}",
+            meter.held()
+        );
+        fill();
+        drop(limiter);
+        assert!(meter.held() < SLACK, "{algorithm:?}: {}", meter.held());
+    }
+}
+
+/// Room for what the test harness and the collector allocate meanwhile.
+const SLACK: usize = 32_000;
+
+#[test]
+fn a_logs_memory_follows_its_entries_and_not_their_cost() {
+    for entries in [1, 1_000, 100_000] {
+        let meter = Meter::start();
+        let check = single(
+            Algorithm::SlidingWindowLog,
+            Limit::new(MAX_COUNT, DAY),
+            &clock_at(START),
+        );
+        assert!((0..entries).all(|_| check(1_000_000).is_allowed()));
+        assert!(
+            meter.held() < SLACK + 64 * entries,
+            "{} for {entries}",
+            meter.held()
+        );
+    }
+}
+
+#[test]
+fn a_log_does_not_keep_expired_entries() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let check = single(
+        Algorithm::SlidingWindowLog,
+        Limit::new(1_000_000, SECOND),
+        &clock,
+    );
+    for _ in 0..200_000 {
+        clock.advance(Duration::from_millis(100));
+        assert!(check(1).is_allowed());
+    }
+    assert!(meter.held() < SLACK, "{}", meter.held());
+}
+
+#[test]
+fn a_log_gives_back_the_memory_of_a_rush_that_has_passed() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let limiter = keyed::<u64>(
+        Algorithm::SlidingWindowLog,
+        Limit::new(1_000_000, SECOND),
+        &clock,
+    );
+    assert!((0..100_000).all(|_| limiter.admits(&1, 1)));
+    for _ in 0..300_000 {
+        clock.advance(Duration::from_millis(100));
+        assert!(limiter.admits(&1, 1));
+    }
+    assert!(meter.held() < 100_000, "{}", meter.held());
+}
+
+#[test]
+fn a_log_of_refusals_is_bounded_by_the_count() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let check = single(
+        Algorithm::SlidingWindowLogWithRefusals,
+        Limit::new(100, DAY),
+        &clock,
+    );
+    let knock = |_: &u32| {
+        clock.advance(Duration::from_millis(1));
+        check(1).is_allowed()
+    };
+    assert_eq!((0..200_000).filter(knock).count(), 100);
+    assert!(meter.held() < SLACK, "{}", meter.held());
+}
