@@ -1,0 +1,217 @@
+//! The flags of `tidegate replay`, and which of them go together.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::{Span, SpanRelativeTo};
+use tidegate::{Quota, QuotaError};
+use tidegate_cli::log::Fields;
+
+use super::policy::{Algorithm, Policy};
+
+const JSON_LINES: &str = "JSON Lines";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An Apache or nginx access log, or JSON Lines; - is standard input
+    pub file: PathBuf,
+
+    /// What each key is allowed, such as 10/min, 5/15m or "10/s burst 50"
+    #[arg(long, value_name = "QUOTA", value_parser = parse_limit, allow_hyphen_values = true)]
+    limit: Limit,
+
+    /// The algorithm, or all to compare the five
+    #[arg(long, value_name = "NAME", default_value = "token-bucket")]
+    algorithm: Choice,
+
+    /// The size of a token bucket or leaky bucket [default: the quota's count]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    burst: Option<u64>,
+
+    /// How a token bucket refills [default: continuous]
+    #[arg(long, value_name = "MODE")]
+    refill: Option<Refill>,
+
+    /// Make refused requests count against a sliding window log too
+    #[arg(long)]
+    log_refused: bool,
+
+    /// What to print
+    #[arg(long, value_name = "FORMAT", default_value = "table")]
+    pub output: Output,
+
+    /// How far out of time order a line may be before it is skipped
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(value_parser = parse_window, allow_hyphen_values = true)]
+    pub reorder_window: Duration,
+
+    /// How many keys a limiter holds before it drops those that owe least
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1_000_000,
+        allow_negative_numbers = true
+    )]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_keys: u32,
+
+    /// The field that holds the time [default: time]
+    #[arg(long, value_name = "NAME", help_heading = JSON_LINES)]
+    time_field: Option<String>,
+
+    /// The field that holds the key [default: key]
+    #[arg(long, value_name = "NAME", help_heading = JSON_LINES)]
+    key_field: Option<String>,
+
+    /// The field that holds the cost [default: cost]
+    #[arg(long, value_name = "NAME", help_heading = JSON_LINES)]
+    pub cost_field: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Output {
+    /// Totals and the most refused keys
+    Table,
+    /// The same as one JSON object
+    Json,
+    /// One JSON object for each request
+    Verdicts,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Refill {
+    /// A little at a time
+    Continuous,
+    /// The whole count at the start of each period
+    Interval,
+}
+
+/// The algorithms that `--algorithm` selects.
+#[derive(Clone)]
+struct Choice {
+    name: &'static str,
+    algorithms: &'static [Algorithm],
+}
+
+impl ValueEnum for Choice {
+    fn value_variants<'a>() -> &'a [Self] {
+        const fn only(algorithm: &'static Algorithm) -> Choice {
+            Choice {
+                name: algorithm.name(),
+                algorithms: std::slice::from_ref(algorithm),
+            }
+        }
+        const CHOICES: [Choice; 6] = [
+            only(&Algorithm::TokenBucket),
+            only(&Algorithm::LeakyBucket),
+            only(&Algorithm::FixedWindow),
+            only(&Algorithm::SlidingWindowCounter),
+            only(&Algorithm::SlidingWindowLog),
+            Choice {
+                name: "all",
+                algorithms: &Algorithm::ALL,
+            },
+        ];
+        &CHOICES
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name.into())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Limit {
+    quota: Quota,
+    /// A quota cannot tell `10/s burst 10` from `10/s`.
+    states_burst: bool,
+}
+
+fn parse_limit(text: &str) -> Result<Limit, QuotaError> {
+    Ok(Limit {
+        quota: text.parse()?,
+        states_burst: text.to_ascii_lowercase().contains("burst"),
+    })
+}
+
+fn parse_window(text: &str) -> Result<Duration, &'static str> {
+    text.parse::<Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
+        .and_then(Duration::try_from)
+        .map_err(|_| "expected a duration such as 0s, 90s, 5m or 2d")
+}
+
+impl Args {
+    pub fn algorithms(&self) -> &'static [Algorithm] {
+        self.algorithm.algorithms
+    }
+
+    /// The limit to apply, or why the flags do not describe one.
+    pub fn policy(&self) -> Result<Policy, String> {
+        use Algorithm::{LeakyBucket, SlidingWindowLog, TokenBucket};
+
+        if self.burst.is_some() || self.limit.states_burst {
+            self.require("a burst", &[TokenBucket, LeakyBucket])?;
+        }
+        if self.refill.is_some() {
+            self.require("--refill", &[TokenBucket])?;
+        }
+        if self.log_refused {
+            self.require("--log-refused", &[SlidingWindowLog])?;
+        }
+        if self.output == Output::Verdicts && self.algorithms().len() > 1 {
+            return Err("--output verdicts needs one algorithm, not --algorithm all".into());
+        }
+        Ok(Policy {
+            quota: self.quota()?,
+            interval_refill: self.refill == Some(Refill::Interval),
+            log_refused: self.log_refused,
+            max_keys: self.max_keys as usize,
+        })
+    }
+
+    /// The names of the JSON fields, if a flag changes any.
+    pub fn fields(&self) -> Result<Option<Fields>, String> {
+        if self.time_field.is_none() && self.key_field.is_none() && self.cost_field.is_none() {
+            return Ok(None);
+        }
+        let usual = Fields::default();
+        let time = self.time_field.clone().unwrap_or(usual.time);
+        let key = self.key_field.clone().unwrap_or(usual.key);
+        let cost = self.cost_field.clone().unwrap_or(usual.cost);
+        if time == key || time == cost || key == cost {
+            return Err(format!(
+                "the time, key and cost need three different fields, not {time:?}, {key:?} and {cost:?}"
+            ));
+        }
+        Ok(Some(Fields { time, key, cost }))
+    }
+
+    fn quota(&self) -> Result<Quota, String> {
+        let quota = self.limit.quota;
+        match self.burst {
+            None => Ok(quota),
+            Some(burst) if self.limit.states_burst && burst != quota.burst() => Err(format!(
+                "--limit gives a burst of {} and --burst gives {burst}: keep one",
+                quota.burst()
+            )),
+            Some(burst) => quota
+                .with_burst(burst)
+                .map_err(|error| format!("invalid --burst: {error}")),
+        }
+    }
+
+    /// Refuses an option that none of the chosen algorithms would use.
+    fn require(&self, option: &str, users: &[Algorithm]) -> Result<(), String> {
+        if users.iter().any(|user| self.algorithms().contains(user)) {
+            return Ok(());
+        }
+        let users: Vec<_> = users.iter().map(|user| user.name()).collect();
+        Err(format!(
+            "{option} applies only to {}, not to {}",
+            users.join(" and "),
+            self.algorithm.name
+        ))
+    }
+}

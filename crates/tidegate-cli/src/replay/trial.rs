@@ -1,0 +1,96 @@
+//! Runs requests through the limiters on the log's own clock, and keeps the score.
+
+use std::time::Duration;
+
+use tidegate::{Decision, ManualClock};
+use tidegate_cli::log::Time;
+
+use super::most_refused::MostRefused;
+use super::policy::{Algorithm, AnyLimiter, Policy};
+use super::reorder::Entry;
+use super::warnings::Warnings;
+
+/// A limiter is exact for 20 years from when it is built.
+const LIMITER_LIFE: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
+
+pub struct Trial {
+    pub policy: Policy,
+    pub first: Time,
+    pub last: Time,
+    pub requests: u64,
+    pub scores: Vec<Score>,
+    clock: ManualClock,
+    limiters_built: Time,
+}
+
+/// One algorithm's limiter, and what it has decided.
+pub struct Score {
+    pub algorithm: Algorithm,
+    pub admitted: u64,
+    pub refused: u64,
+    pub longest_delay: Duration,
+    pub most_refused: MostRefused,
+    limiter: Box<dyn AnyLimiter>,
+    dropped_before_restart: u64,
+}
+
+impl Trial {
+    pub fn starting_at(start: Time, policy: Policy, algorithms: &[Algorithm]) -> Self {
+        let clock = ManualClock::new(start.into());
+        let score = |&algorithm| Score {
+            algorithm,
+            admitted: 0,
+            refused: 0,
+            longest_delay: Duration::ZERO,
+            most_refused: MostRefused::default(),
+            limiter: policy.limiter(algorithm, &clock),
+            dropped_before_restart: 0,
+        };
+        Self {
+            policy,
+            first: start,
+            last: start,
+            requests: 0,
+            scores: algorithms.iter().map(score).collect(),
+            clock,
+            limiters_built: start,
+        }
+    }
+
+    /// Counts the request and moves the clock to it, ready for [`Score::judge`].
+    pub fn advance_to(&mut self, entry: &Entry, warnings: &mut Warnings) {
+        self.requests += 1;
+        self.last = entry.time;
+        self.clock.set(entry.time.into());
+        if entry.time.since(self.limiters_built) > LIMITER_LIFE {
+            let (time, built) = (entry.time, self.limiters_built);
+            let cause =
+                format_args!("{time} is over 20 years after {built}, so every key starts afresh");
+            warnings.restarts.add(entry.line, cause);
+            self.limiters_built = time;
+            for score in &mut self.scores {
+                score.dropped_before_restart = score.dropped_keys();
+                score.limiter = self.policy.limiter(score.algorithm, &self.clock);
+            }
+        }
+    }
+}
+
+impl Score {
+    pub fn judge(&mut self, entry: &Entry) -> Decision {
+        let decision = self.limiter.decide(&entry.key, entry.cost);
+        if decision.is_allowed() {
+            self.admitted += 1;
+            self.longest_delay = self.longest_delay.max(decision.delay());
+        } else {
+            self.refused += 1;
+            self.most_refused.add(&entry.key);
+        }
+        decision
+    }
+
+    /// Keys dropped at the cap while they still owed something.
+    pub fn dropped_keys(&self) -> u64 {
+        self.dropped_before_restart + self.limiter.dropped()
+    }
+}

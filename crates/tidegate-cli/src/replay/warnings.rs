@@ -1,0 +1,61 @@
+//! Lines that need the user's attention: all are counted, and the first are kept.
+
+use std::fmt::Display;
+
+use crate::tell;
+
+/// How many lines of each kind are reported one by one.
+const MAX_LISTED: usize = 100;
+
+#[derive(Default)]
+pub struct Warnings {
+    pub unreadable: LineList,
+    pub late: LineList,
+    pub stray: LineList,
+    pub restarts: LineList,
+}
+
+impl Warnings {
+    pub fn print(&self) {
+        self.unreadable.print("unreadable");
+        self.late.print("late");
+        self.stray.print("far ahead");
+        self.restarts.print("limiter restarted");
+    }
+}
+
+#[derive(Default)]
+pub struct LineList {
+    count: u64,
+    listed: Vec<(u64, String)>,
+}
+
+impl LineList {
+    pub fn add(&mut self, line: u64, cause: impl Display) {
+        self.count += 1;
+        if self.listed.len() < MAX_LISTED {
+            self.listed.push((line, cause.to_string()));
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The first line's number and cause.
+    pub fn first(&self) -> Option<&(u64, String)> {
+        self.listed.first()
+    }
+
+    fn print(&self, kind: &str) {
+        for (line, cause) in &self.listed {
+            tell(format_args!("warning: line {line}: {kind}: {cause}"));
+        }
+        let (count, listed) = (self.count, self.listed.len());
+        if count > listed as u64 {
+            tell(format_args!(
+                "warning: {kind}: {count} lines in all, the first {listed} listed"
+            ));
+        }
+    }
+}
