@@ -1,0 +1,72 @@
+//! Code that a thread runs before each of its atomic steps, and a tally of what the steps did.
+
+use std::cell::Cell;
+use std::thread;
+
+/// What one thread did under a hook.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trace {
+    /// Atomic operations of every kind, with pins and flushes.
+    pub steps: usize,
+    /// Compare-and-swaps of a state or a key that succeeded.
+    pub swaps: usize,
+    /// Tables that it published, a shard's first included.
+    pub tables: usize,
+    /// Rings that it built, a key's first included.
+    pub rings: usize,
+}
+
+type Hook = Box<dyn FnMut(usize)>;
+
+thread_local! {
+    static HOOK: Cell<Option<Hook>> = const { Cell::new(None) };
+    static TRACE: Cell<Trace> = Cell::default();
+}
+
+/// Runs `body`, and before each of its steps calls `hook` with the number of steps so far.
+pub fn with_hook(hook: impl FnMut(usize) + 'static, body: impl FnOnce()) -> Trace {
+    TRACE.take();
+    HOOK.set(Some(Box::new(hook)));
+    body();
+    HOOK.take();
+    TRACE.take()
+}
+
+/// Runs `body`, and gives way to other threads before some of its steps.
+pub fn with_random_yields(seed: u64, body: impl FnOnce()) -> Trace {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let sometimes_yield = move |_| {
+        if random.u8(..16) == 0 {
+            thread::yield_now();
+        }
+    };
+    with_hook(sometimes_yield, body)
+}
+
+pub(crate) fn step() {
+    if let Some(mut hook) = take_hook() {
+        hook(TRACE.get().steps);
+        tally(|trace| trace.steps += 1);
+        HOOK.set(Some(hook));
+    }
+}
+
+pub(crate) fn tally(change: impl FnOnce(&mut Trace)) {
+    let mut trace = TRACE.get();
+    change(&mut trace);
+    TRACE.set(trace);
+}
+
+/// Runs `body` with no steps counted.
+pub(crate) fn unobserved(body: impl FnOnce()) {
+    let hook = take_hook();
+    body();
+    if hook.is_some() {
+        HOOK.set(hook);
+    }
+}
+
+fn take_hook() -> Option<Hook> {
+    // The collector also runs while a thread exits, when the hook may be gone.
+    HOOK.try_with(Cell::take).ok().flatten()
+}

@@ -1,0 +1,25 @@
+//! Sizes so small that nearly every new key rebuilds a table, and every new entry a ring.
+
+use crate::hook;
+
+pub const SLOTS_PER_GROUP: usize = 2;
+pub const KEYS_PER_SHARD: usize = 8;
+pub const GRACE_NANOS: u64 = 0;
+
+pub fn table_room(survivors: usize) -> usize {
+    survivors + 1
+}
+
+pub fn ring_room(entries: usize) -> usize {
+    hook::tally(|trace| trace.rings += 1);
+    entries
+}
+
+/// Fixed, so that a check takes the same steps in every run.
+pub fn hasher() -> ahash::RandomState {
+    ahash::RandomState::with_seeds(1, 2, 3, 4)
+}
+
+pub fn cores() -> usize {
+    4
+}
