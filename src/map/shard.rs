@@ -15,10 +15,21 @@ use crate::cell::Cell;
 use crate::sync::{AtomicPtr, Guard};
 use crate::time::Timestamp;
 
+/// Keys go in through a shared reference, so `K` must be invariant. Otherwise one caller could add
+/// a key of a wider type, and another would read it as the narrower one:
+///
+/// ```compile_fail,E0308
+/// type Keyed<K> = tidegate::KeyedLimiter<K, tidegate::TokenBucket>;
+///
+/// fn widen(limiter: &Keyed<fn(&u8)>) -> &Keyed<fn(&'static u8)> {
+///     limiter
+/// }
+/// ```
 pub struct Shard<K: 'static, C: Cell> {
     /// Null until the shard's first key.
     table: AtomicPtr<Header>,
     owns: PhantomData<(K, C)>,
+    takes_keys: PhantomData<fn(K)>,
 }
 
 /// What a new table is built from.
@@ -34,6 +45,7 @@ impl<K: Send + Sync + 'static, C: Cell> Shard<K, C> {
         Self {
             table: AtomicPtr::new(ptr::null_mut()),
             owns: PhantomData,
+            takes_keys: PhantomData,
         }
     }
 
