@@ -1,0 +1,27 @@
+//! Every row under criterion. One iteration is one check on each thread.
+
+use std::time::Duration;
+
+use criterion::{Criterion, Throughput};
+use tidegate_benches::rows;
+
+fn main() {
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(1))
+        .sample_size(10)
+        .configure_from_args();
+    for row in (rows::against_governor().into_iter()).chain(rows::against_rate_net()) {
+        let contenders = (row.contenders)();
+        for &threads in row.threads {
+            let mut group = criterion.benchmark_group(format!("{}, {threads} thread(s)", row.name));
+            group.throughput(Throughput::Elements(threads as u64));
+            for contender in &contenders {
+                group.bench_function(contender.name, |bencher| {
+                    bencher.iter_custom(|checks| contender.time(threads, checks));
+                });
+            }
+        }
+    }
+    criterion.final_summary();
+}

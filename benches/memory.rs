@@ -1,0 +1,70 @@
+//! Resident bytes for each key, averaged from 1M to 8M keys. Words after `--` select rows.
+
+use std::env;
+use std::process::Command;
+
+use tidegate::TokenBucket;
+use tidegate_benches::rows::ADMITTING;
+use tidegate_benches::{for_each_algorithm, is_selected, keys, limiters};
+
+const FEWEST: u64 = 1_000_000;
+const MOST: u64 = 8_000_000;
+const STEP: u64 = 100_000;
+/// Names the one row that a child process measures.
+const ROW_VARIABLE: &str = "TIDEGATE_MEMORY_ROW";
+
+fn main() {
+    for_each_algorithm!(|name, new, peer| {
+        report(&format!("{name}, integer keys: tidegate"), || {
+            let limiter = limiters::tidegate::<u64, _>(new(ADMITTING), MOST);
+            move |index| limiter.check(&keys::integer(index)).is_allowed()
+        });
+        report(&format!("{name}, integer keys: rate-net"), || {
+            let limiter = limiters::rate_net(peer, ADMITTING, false);
+            move |index| limiter.check(keys::integer(index)).is_allow()
+        });
+    });
+    report("token bucket, integer keys: governor", || {
+        let limiter = limiters::governor(ADMITTING, None);
+        move |index| limiter.check_key(&keys::integer(index)).is_ok()
+    });
+    report("token bucket, string keys: tidegate", || {
+        let limiter = limiters::tidegate::<String, _>(TokenBucket::new(ADMITTING), MOST);
+        move |index| limiter.check(&keys::string(index)).is_allowed()
+    });
+    report("token bucket, string keys: governor", || {
+        let limiter = limiters::governor(ADMITTING, None);
+        move |index| limiter.check_key(&keys::string(index)).is_ok()
+    });
+}
+
+/// Each row runs in a process of its own, so that it cannot reuse memory that another freed.
+fn report<C: Fn(u64) -> bool>(name: &str, build: impl Fn() -> C) {
+    match env::var(ROW_VARIABLE) {
+        Ok(row) if row == name => println!("{name:50}{:6.1} bytes", bytes_per_key(build)),
+        Err(_) if is_selected(name) => {
+            let program = env::current_exe().expect("the benchmark knows its own path");
+            let status = Command::new(program).env(ROW_VARIABLE, name).status();
+            assert!(status.is_ok_and(|status| status.success()), "{name} failed");
+        }
+        _ => {}
+    }
+}
+
+fn bytes_per_key<C: Fn(u64) -> bool>(build: impl Fn() -> C) -> f64 {
+    let resident = || {
+        memory_stats::memory_stats()
+            .expect("a supported system")
+            .physical_mem as f64
+    };
+    let before = resident();
+    let check = build();
+    let mut samples: Vec<f64> = Vec::new();
+    for held in 1..=MOST {
+        assert!(check(held), "every key is new");
+        if held >= FEWEST && held % STEP == 0 {
+            samples.push((resident() - before) / held as f64);
+        }
+    }
+    samples.iter().sum::<f64>() / samples.len() as f64
+}

@@ -1,0 +1,33 @@
+//! tidegate's throughput as a multiple of each peer's. Words after `--` select rows.
+
+use std::time::Duration;
+
+use tidegate_benches::race::race;
+use tidegate_benches::{is_selected, rows};
+
+const ROUNDS: usize = 9;
+const ROUND: Duration = Duration::from_millis(60);
+
+fn main() {
+    let rows = (rows::against_governor().into_iter()).chain(rows::against_rate_net());
+    for row in rows.filter(|row| is_selected(&row.name)) {
+        let contenders = (row.contenders)();
+        for &threads in row.threads {
+            let speeds = race(&contenders, threads, ROUNDS, ROUND);
+            let ours = speeds[0];
+            print!(
+                "{:45} {threads} thread(s) {:6.1} ns {:4.0}% admitted",
+                row.name,
+                1e9 / ours.checks_per_second,
+                100.0 * ours.admitted_share
+            );
+            for (peer, theirs) in contenders.iter().zip(speeds).skip(1) {
+                let same_work = (ours.admitted_share - theirs.admitted_share).abs() < 0.01;
+                assert!(same_work, "{} gave other verdicts", peer.name);
+                let ratio = ours.checks_per_second / theirs.checks_per_second;
+                print!(" | {ratio:5.2}x {}", peer.name);
+            }
+            println!();
+        }
+    }
+}
