@@ -5,8 +5,8 @@ use std::time::Duration;
 use tidegate_benches::race::race;
 use tidegate_benches::{is_selected, rows};
 
-const ROUNDS: usize = 9;
-const ROUND: Duration = Duration::from_millis(60);
+const ROUNDS: usize = 21;
+const ROUND: Duration = Duration::from_millis(30);
 
 fn main() {
     let rows = (rows::against_governor().into_iter()).chain(rows::against_rate_net());
@@ -24,8 +24,7 @@ fn main() {
             for (peer, theirs) in contenders.iter().zip(speeds).skip(1) {
                 let same_work = (ours.admitted_share - theirs.admitted_share).abs() < 0.01;
                 assert!(same_work, "{} gave other verdicts", peer.name);
-                let ratio = ours.checks_per_second / theirs.checks_per_second;
-                print!(" | {ratio:5.2}x {}", peer.name);
+                print!(" | {:5.2}x {}", theirs.lead_of_first, peer.name);
             }
             println!();
         }

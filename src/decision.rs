@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use crate::algorithm::Usage;
+use crate::algorithm::{Usage, Verdict};
 use crate::quota::Quota;
 
 /// The answer to a check. Its figures are worked out only when they are read.
@@ -46,7 +46,7 @@ pub enum Reason {
 
 impl Decision {
     #[inline]
-    pub(crate) fn new(quota: Quota, cost: u64, allowed: bool, usage: Usage) -> Self {
+    pub(crate) fn new(quota: Quota, cost: u64, Verdict { allowed, usage }: Verdict) -> Self {
         let reason = match allowed {
             true => None,
             false if cost > quota.burst() => Some(Reason::CostAboveCapacity),
@@ -60,6 +60,7 @@ impl Decision {
         }
     }
 
+    #[inline]
     pub(crate) fn too_many_keys(quota: Quota, cost: u64, wait_nanos: u64) -> Self {
         let usage = Usage::Known {
             used: quota.burst(),

@@ -21,7 +21,7 @@ pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
 pub use keyed::{KeyedLimiter, KeyedLimiterBuilder};
 pub use limiter::Limiter;
-pub use map::WhenFull;
+pub use map::{KeyRef, WhenFull};
 pub use quota::{Quota, QuotaError};
 pub use rule::Algorithm;
 pub use striped::StripedLimiter;

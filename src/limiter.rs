@@ -4,12 +4,14 @@ use std::fmt;
 
 use crossbeam_utils::CachePadded;
 
+use crate::algorithm::Verdict;
 use crate::cell::Frozen;
 use crate::clock::{Clock, Stopwatch};
 use crate::decision::Decision;
 use crate::map::Ledger;
 use crate::rule::{Algorithm, Rule};
 use crate::sync;
+use crate::time::Timestamp;
 
 /// One limit, shared by every thread that holds a reference to it.
 ///
@@ -55,11 +57,22 @@ impl<A: Algorithm> Limiter<A> {
     /// Checks `cost`, and charges it if it is allowed. A cost of zero always is.
     #[inline(always)]
     pub fn check_n(&self, cost: u64) -> Decision {
-        let mut time = Stopwatch::new(&self.clock);
-        match self.rule.check(&self.cell, cost, &mut time) {
-            Ok(decision) => decision,
-            Err(Frozen) => unreachable!("only a map freezes cells"),
+        let mut now = Timestamp::EPOCH;
+        let read_time = || self.clock.quick().noted_in(&mut now);
+        match self.rule.attempt(&self.cell, cost, read_time) {
+            Ok(verdict) => Decision::new(self.rule.quota(), cost, verdict),
+            Err(_) => Decision::new(self.rule.quota(), cost, self.check_again(cost, now)),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_again(&self, cost: u64, now: Timestamp) -> Verdict {
+        let mut time = Stopwatch::new(&self.clock);
+        time.not_before(now);
+        time.repeat();
+        (self.rule.check(&self.cell, cost, &mut time))
+            .unwrap_or_else(|Frozen| unreachable!("only a map freezes cells"))
     }
 }
 

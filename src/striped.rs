@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::algorithm::bucket::{Bucket, Flow, Level, Position};
 use crate::algorithm::stripes::{MAX_STRIPES, Pool};
-use crate::algorithm::{Transition, Usage};
+use crate::algorithm::{Transition, Usage, Verdict};
 use crate::cell::WordCell;
 use crate::clock::Clock;
 use crate::decision::Decision;
@@ -82,15 +82,22 @@ impl StripedLimiter {
                     retry_nanos: 0,
                     reset_nanos: self.bucket.refill_nanos(),
                 };
-                return Decision::new(quota, cost, true, usage);
+                return Decision::new(
+                    quota,
+                    cost,
+                    Verdict {
+                        allowed: true,
+                        usage,
+                    },
+                );
             }
             sync::change_lane();
         }
-        self.check_all_stripes(cost)
+        Decision::new(self.bucket.quota(), cost, self.check_all_stripes(cost))
     }
 
     #[inline(never)]
-    fn check_all_stripes(&self, cost: u64) -> Decision {
+    fn check_all_stripes(&self, cost: u64) -> Verdict {
         let now = self.clock.exact();
         let fits = |pool: Pool<'_>| {
             let price = pool.price(cost);
@@ -100,7 +107,7 @@ impl StripedLimiter {
         let usage = self.with_pool(now, |pool| {
             pool.usage((!allowed).then_some(cost.min(self.bucket.quota().burst())))
         });
-        Decision::new(self.bucket.quota(), cost, allowed, usage)
+        Verdict { allowed, usage }
     }
 
     /// Takes `ticks` from whichever stripes have some, or gives back what it took.

@@ -5,7 +5,8 @@ use std::cell::Cell;
 pub use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 pub use atomic::Atomic;
-pub use crossbeam_epoch::{Guard, pin};
+pub use crossbeam_epoch::Guard;
+use crossbeam_epoch::LocalHandle;
 // `Atomic<u128>` would take a spinlock.
 pub use portable_atomic::AtomicU128;
 
@@ -16,6 +17,13 @@ const _: () = assert!(
 
 thread_local! {
     static LANE: Cell<usize> = const { Cell::new(0) };
+    static EPOCH: LocalHandle = crossbeam_epoch::default_collector().register();
+}
+
+/// The same as `crossbeam_epoch::pin`, which is not inlined.
+#[inline(always)]
+pub fn pin() -> Guard {
+    (EPOCH.try_with(LocalHandle::pin)).unwrap_or_else(|_| crossbeam_epoch::pin())
 }
 
 /// The number by which this thread picks its stripe.
@@ -28,4 +36,10 @@ pub fn thread_lane() -> usize {
 #[inline]
 pub fn change_lane() {
     LANE.set(LANE.get().wrapping_add(1));
+}
+
+/// How far a quick reading of an exact clock trails. Only a model of the fast clock makes it.
+#[inline(always)]
+pub fn simulated_lag_nanos() -> u64 {
+    0
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// Whole nanoseconds since the Unix epoch, at most [`Timestamp::MAX`].
+/// Whole nanoseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(u64);
 
@@ -24,6 +24,12 @@ impl Timestamp {
     #[inline]
     pub fn plus(self, nanos: u64) -> Self {
         Self::from_nanos(self.0.saturating_add(nanos))
+    }
+
+    /// For a span of under a second, which cannot overflow and so is not checked.
+    #[inline]
+    pub fn plus_moment(self, nanos: u64) -> Self {
+        Self(self.0 + nanos)
     }
 
     #[inline]

@@ -24,6 +24,9 @@ pub struct Contender {
 pub struct Speed {
     pub checks_per_second: f64,
     pub admitted_share: f64,
+    /// How many times faster the first contender was in the same round. A shared machine changes
+    /// speed from one second to the next, and this cancels most of that.
+    pub lead_of_first: f64,
 }
 
 impl Contender {
@@ -57,7 +60,8 @@ impl Contender {
             .0
     }
 
-    fn round(&self, threads: usize, length: Duration) -> Speed {
+    /// Checks a second, and the share of them that passed.
+    fn round(&self, threads: usize, length: Duration) -> (f64, f64) {
         let (elapsed, checks, admitted) = self.on_threads(threads, |random, start| {
             let (mut checks, mut admitted) = (0, 0);
             while start.elapsed() < length {
@@ -66,10 +70,10 @@ impl Contender {
             }
             (checks, admitted)
         });
-        Speed {
-            checks_per_second: checks as f64 / elapsed.as_secs_f64(),
-            admitted_share: admitted as f64 / checks as f64,
-        }
+        (
+            checks as f64 / elapsed.as_secs_f64(),
+            admitted as f64 / checks as f64,
+        )
     }
 
     /// The time from the first start to the last finish, and the checks made and admitted.
@@ -87,32 +91,43 @@ impl Contender {
             (start, Instant::now(), checks, admitted)
         };
         let (start, end, checks, admitted) = thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
-            (workers.into_iter())
-                .map(|worker| worker.join().expect("no check panics"))
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2, a.3 + b.3))
-                .expect("at least one thread")
+            // This thread works too. A new one for each round would start on any core, with a
+            // cold cache.
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(worker)).collect();
+            let ours = worker();
+            (others.into_iter())
+                .map(|other| other.join().expect("no check panics"))
+                .fold(ours, |a, b| {
+                    (a.0.min(b.0), a.1.max(b.1), a.2 + b.2, a.3 + b.3)
+                })
         });
         (end - start, checks, admitted)
     }
 }
 
-/// Each contender's median speed over rounds in which they take turns.
+/// Each contender's median over rounds in which they take turns.
 pub fn race(
     contenders: &[Contender],
     threads: usize,
     rounds: usize,
     length: Duration,
 ) -> Vec<Speed> {
-    let mut speeds: Vec<Vec<Speed>> = vec![Vec::new(); contenders.len()];
-    for _ in 0..rounds {
-        for (contender, speeds) in contenders.iter().zip(&mut speeds) {
-            speeds.push(contender.round(threads, length));
-        }
-    }
-    let median = |mut speeds: Vec<Speed>| {
-        speeds.sort_by(|a, b| a.checks_per_second.total_cmp(&b.checks_per_second));
-        speeds[rounds / 2]
+    let round = |_| {
+        contenders
+            .iter()
+            .map(|each| each.round(threads, length))
+            .collect()
     };
-    speeds.into_iter().map(median).collect()
+    let rounds: Vec<Vec<(f64, f64)>> = (0..rounds).map(round).collect();
+    let median = |figure: &dyn Fn(&[(f64, f64)]) -> f64| {
+        let mut figures: Vec<f64> = rounds.iter().map(|round| figure(round)).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[figures.len() / 2]
+    };
+    let speed = |index: usize| Speed {
+        checks_per_second: median(&|round| round[index].0),
+        admitted_share: median(&|round| round[index].1),
+        lead_of_first: median(&|round| round[0].0 / round[index].0),
+    };
+    (0..contenders.len()).map(speed).collect()
 }

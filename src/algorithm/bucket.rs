@@ -62,9 +62,10 @@ impl Flow {
 pub struct Bucket {
     quota: Quota,
     flow: Flow,
-    /// A multiple of the period.
-    origin: Timestamp,
-    /// Time stops this long after the origin, before a position can overflow: 29 years or more.
+    /// A multiple of the period, a whole period or more before the start, so that something has
+    /// always been produced and no position written is zero. It may be before 1970.
+    origin_nanos: i64,
+    /// Time stops this long after the origin, before a position can overflow: 28 years or more.
     horizon_nanos: u64,
     ticks_per_token: u64,
     capacity_ticks: u64,
@@ -72,6 +73,9 @@ pub struct Bucket {
     whole_rate: u64,
     fractional_rate: Fraction,
     step: u64,
+    /// Below this age, `produced(t) = t`. That is the horizon for most quotas, whose count divides
+    /// their period, and zero for the rest.
+    identity_nanos: u64,
 }
 
 impl Bucket {
@@ -85,16 +89,19 @@ impl Bucket {
             _ => (ticks_per_period / period, ticks_per_period % period, 1),
         };
         let periods = (Position::MAX - 2 * capacity_ticks) / ticks_per_period;
+        let horizon_nanos = periods.saturating_mul(period);
+        let tick_is_a_nanosecond = (whole_rate, numerator) == (1, 0);
         Self {
             quota,
             flow,
-            origin: start.minus(start.nanos() % period),
-            horizon_nanos: periods.saturating_mul(period),
+            origin_nanos: (start.nanos() / period * period) as i64 - period as i64,
+            horizon_nanos,
             ticks_per_token,
             capacity_ticks,
             whole_rate,
             fractional_rate: Fraction::new(numerator, period),
             step,
+            identity_nanos: horizon_nanos * u64::from(tick_is_a_nanosecond),
         }
     }
 
@@ -125,8 +132,13 @@ impl Transition for Bucket {
 
     #[inline]
     fn level(&self, position: Position, now: Timestamp) -> Level {
-        let age_nanos = now.nanos_since(self.origin).min(self.horizon_nanos);
-        let produced = age_nanos * self.whole_rate + self.fractional_rate.of(age_nanos) * self.step;
+        let mut age_nanos = now.nanos().wrapping_sub(self.origin_nanos as u64);
+        let mut produced = age_nanos;
+        if age_nanos >= self.identity_nanos {
+            let age = now.nanos().saturating_add_signed(-self.origin_nanos);
+            age_nanos = age.min(self.horizon_nanos);
+            produced = age_nanos * self.whole_rate + self.fractional_rate.of(age_nanos) * self.step;
+        }
         Level {
             flow: self.flow,
             age_nanos,
@@ -137,7 +149,8 @@ impl Transition for Bucket {
 
     #[inline]
     fn charge(&self, level: Level, cost: u64) -> Option<Level> {
-        if cost > self.quota.burst() {
+        // The first test disappears when the cost is a constant one.
+        if cost > 1 && cost > self.quota.burst() {
             return None;
         }
         let debt = level.debt + cost * self.ticks_per_token;

@@ -10,7 +10,8 @@ use crate::time::Timestamp;
 ///  127      126 ..... 82   81 ...... 41   40 ...... 0
 /// | (cell) | window       | previous     | current    |
 /// ```
-/// `window` is the number of periods since the Unix epoch when `current` was last charged.
+/// `window` is the period in which `current` was last charged. The Unix epoch's is number one, so
+/// that no state written is zero.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Counts {
     window: u64,
@@ -71,7 +72,7 @@ impl Transition for Counter {
     fn level(&self, counts: Counts, now: Timestamp) -> Level {
         let period = self.quota.period_nanos();
         // A reading from before the state's window is stale: that window has begun.
-        let now = now.nanos().max(counts.window * period);
+        let now = (now.nanos() + period).max(counts.window * period);
         let window = self.windows_per_nano.of(now);
         let (previous, current) = match window - counts.window {
             0 => (counts.previous, counts.current),

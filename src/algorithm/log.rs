@@ -3,7 +3,7 @@
 //! Entries hold running totals, so the cost in the window is a subtraction and every search is a
 //! binary one.
 
-use super::{Usage, Word};
+use super::{Usage, Verdict, Word};
 use crate::quota::Quota;
 use crate::time::Timestamp;
 
@@ -52,12 +52,8 @@ pub trait Entries {
     fn newest_index(&self) -> usize;
     fn newest(&self) -> Entry;
     fn get(&self, index: usize) -> Entry;
-}
-
-pub struct Verdict {
-    pub allowed: bool,
-    pub usage: Usage,
-    pub append: Option<Append>,
+    /// A guess at the last expired entry. It affects only how long the search takes.
+    fn base_hint(&self) -> usize;
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +61,13 @@ pub struct Append {
     pub entry: Entry,
     /// The index of the last entry that no longer counts once `entry` is in.
     pub base: usize,
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub append: Option<Append>,
+    /// A refusal would be the same at any time before this, in Unix nanoseconds.
+    pub stands_until: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -75,13 +78,13 @@ pub struct Log {
 
 impl Log {
     #[inline(always)]
-    pub fn judge(&self, log: &impl Entries, now: Timestamp, cost: u64) -> Verdict {
+    pub fn judge(&self, log: &impl Entries, now: Timestamp, cost: u64) -> Judgement {
         let (count, period) = (self.quota.count(), self.quota.period_nanos());
         let mut newest = log.newest();
         // A reading from before the newest entry is stale, and would put the log out of order.
         let now = now.max(Timestamp::from_nanos(newest.expires.saturating_sub(period)));
 
-        let mut base = last_where(log, 0, |entry| entry.has_expired(now));
+        let mut base = last_where(log, 0, log.base_hint(), |entry| entry.has_expired(now));
         let mut used = newest.total.saturating_sub(log.get(base).total);
         let allowed = cost <= count.saturating_sub(used);
         let worth_waiting = !allowed && cost <= count;
@@ -96,47 +99,61 @@ impl Log {
         }
         let cost_after = |entry: Entry| newest.total.saturating_sub(entry.total);
 
-        let mut retry_nanos = 0;
+        let (mut retry_nanos, mut stands_until) = (0, u64::MAX);
         if worth_waiting {
-            let next = last_where(log, base, |entry| cost_after(entry) > count - cost) + 1;
+            let next = last_where(log, base, base, |entry| cost_after(entry) > count - cost) + 1;
             let blocker = match next > log.newest_index() {
                 true => newest,
                 false => log.get(next),
             };
             retry_nanos = blocker.expires.saturating_sub(now.nanos());
+            stands_until = blocker.expires;
             if logged {
+                // The blocker above makes room for this refusal's own entry too.
+                stands_until = log.get((base + 1).min(log.newest_index())).expires;
                 // An entry followed by a whole count decides nothing: those outlive it.
-                base = last_where(log, base, |entry| cost_after(entry) >= count);
+                base = last_where(log, base, base, |entry| cost_after(entry) >= count);
             }
         }
-        Verdict {
-            allowed,
-            usage: Usage::Known {
-                used,
-                retry_nanos,
-                reset_nanos: newest.expires.saturating_sub(now.nanos()),
-            },
-            append: logged.then_some(Append {
-                entry: newest,
-                base,
-            }),
+        let usage = Usage::Known {
+            used,
+            retry_nanos,
+            reset_nanos: newest.expires.saturating_sub(now.nanos()),
+        };
+        let append = Append {
+            entry: newest,
+            base,
+        };
+        Judgement {
+            verdict: Verdict { allowed, usage },
+            append: logged.then_some(append),
+            stands_until,
         }
     }
 }
 
 /// The last index at which `holds`, given that it holds up to `start` and then stops for good.
 #[inline(always)]
-fn last_where(log: &impl Entries, start: usize, holds: impl Fn(Entry) -> bool) -> usize {
+fn last_where(
+    log: &impl Entries,
+    start: usize,
+    guess: usize,
+    holds: impl Fn(Entry) -> bool,
+) -> usize {
     let (mut low, mut high) = (start, log.newest_index());
-    // Under steady traffic the answer is `start` or just after, so try there first.
-    let mut probe = low + 1;
+    let mut probe = guess;
     while low < high {
+        probe = probe.clamp(low + 1, high);
         if holds(log.get(probe)) {
             low = probe;
         } else {
             high = probe - 1;
         }
-        probe = (low + high).div_ceil(2);
+        // Under steady traffic the answer is the guess or just after it.
+        probe = match (guess..guess + 2).contains(&low) {
+            true => low + 1,
+            false => (low + high).div_ceil(2),
+        };
     }
     low
 }

@@ -35,6 +35,13 @@ pub trait Transition {
     fn pack(&self, level: Self::Level) -> Self::State;
 }
 
+#[derive(Clone, Copy)]
+pub struct Verdict {
+    pub allowed: bool,
+    /// What is used right after the verdict.
+    pub usage: Usage,
+}
+
 /// What a key has used, in the form cheapest to hand over. A decision's figures come from it.
 #[derive(Clone, Copy)]
 pub enum Usage {

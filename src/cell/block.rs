@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
 
+const CACHE_LINE: usize = 64;
+
 /// Like a raw pointer, it owns nothing and does not know its length.
 pub struct Block<H, T> {
     start: NonNull<H>,
@@ -76,6 +78,15 @@ impl<H, T> Block<H, T> {
         self.as_ptr().wrapping_byte_add(Self::ITEMS_OFFSET).cast()
     }
 
+    /// Starts fetching an item, which need not exist.
+    #[inline(always)]
+    pub fn prefetch(self, index: usize) {
+        let item = self.first_item().wrapping_add(index);
+        for offset in (0..size_of::<T>()).step_by(CACHE_LINE) {
+            prefetch(item.wrapping_byte_add(offset).cast());
+        }
+    }
+
     fn layout(len: usize) -> Layout {
         Layout::array::<T>(len)
             .and_then(|items| Layout::new::<H>().extend(items))
@@ -91,3 +102,14 @@ impl<H, T> Clone for Block<H, T> {
 }
 
 impl<H, T> Copy for Block<H, T> {}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn prefetch(address: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_address: *const i8) {}

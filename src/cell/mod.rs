@@ -9,7 +9,6 @@ mod ring_cell;
 mod word;
 
 pub use block::Block;
-pub use ring::Snapshot;
 pub use ring_cell::RingCell;
 pub use word::{Bits, WordCell};
 

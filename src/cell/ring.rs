@@ -6,30 +6,33 @@
 //! wrap, so a word cannot return to an old value.
 
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Block, WordCell};
-use crate::algorithm::log::{Entries, Entry};
+use crate::algorithm::log::{Append, Entries, Entry};
 use crate::sync::AtomicUsize;
 
 pub struct Header {
     len: usize,
     /// The slot of a recent entry, where the search for the newest starts.
     hint: AtomicUsize,
+    /// The slot of a recent base. Relaxed: it is only a guess.
+    base_hint: AtomicUsize,
 }
 
 #[derive(Clone, Copy)]
 pub struct Ring(Block<Header, WordCell<Entry>>);
 
 impl Ring {
-    /// A ring of `len` slots that holds `count` entries. The slots before them hold the base.
+    /// A ring of `len` slots that holds `count` entries. Every other slot holds the base.
     pub fn new(len: usize, count: usize, entry: impl Fn(usize) -> Entry) -> Self {
         let header = Header {
             len,
-            hint: AtomicUsize::new(count - 1),
+            hint: AtomicUsize::new(count),
+            base_hint: AtomicUsize::new(0),
         };
-        let slot = |index: usize| match index < count {
-            true => WordCell::new(entry(index)),
+        let slot = |slot: usize| match (1..=count).contains(&slot) {
+            true => WordCell::new(entry(slot - 1)),
             false => WordCell::default(),
         };
         Self(Block::new(header, len, slot))
@@ -56,17 +59,19 @@ impl Ring {
     /// The ring came from `new` and is not freed during `'a`.
     #[inline(always)]
     pub unsafe fn snapshot<'a>(self) -> Snapshot<'a> {
+        // Most rings are short, and the rest of one then arrives along with its header.
+        self.0.prefetch(2);
         // SAFETY: the caller keeps the block alive, and the header holds its length.
-        let (hint, slots) = unsafe { (&self.0.header().hint, self.0.items(self.0.header().len)) };
+        let (header, slots) = unsafe { (self.0.header(), self.0.items(self.0.header().len)) };
         // Acquire: pairs with the Release in `append`, so the slot is seen with its entry in it.
-        let mut slot = hint.load(Acquire);
+        let mut slot = header.hint.load(Acquire);
         let mut newest = slots[slot].inspect().0;
         loop {
             slot = if slot + 1 == slots.len() { 0 } else { slot + 1 };
             let (next, sealed) = slots[slot].inspect();
             if next.total < newest.total {
                 return Snapshot {
-                    hint: Some(hint),
+                    header: Some(header),
                     slots,
                     oldest_slot: slot,
                     oldest: next,
@@ -82,7 +87,7 @@ impl Ring {
 /// A ring's two ends at one moment. What is read through it is valid only if `is_current`,
 /// `append` or `seal` succeeds afterwards.
 pub struct Snapshot<'a> {
-    hint: Option<&'a AtomicUsize>,
+    header: Option<&'a Header>,
     slots: &'a [WordCell<Entry>],
     oldest_slot: usize,
     oldest: Entry,
@@ -95,7 +100,7 @@ impl Snapshot<'_> {
     #[inline]
     pub fn empty() -> Self {
         Self {
-            hint: None,
+            header: None,
             slots: &[],
             oldest_slot: 0,
             oldest: Entry::default(),
@@ -117,12 +122,15 @@ impl Snapshot<'_> {
 
     /// Overwrites the oldest entry, unless the ring has changed or is sealed.
     #[inline]
-    pub fn append(&self, entry: Entry) -> bool {
-        let Some(hint) = self.hint else { return false };
-        let appended = self.slots[self.oldest_slot].replace(self.oldest, entry);
+    pub fn append(&self, append: Append) -> bool {
+        let Some(header) = self.header else {
+            return false;
+        };
+        let appended = self.slots[self.oldest_slot].replace(self.oldest, append.entry);
         if appended {
             // Release: pairs with the Acquire in `snapshot`.
-            hint.store(self.oldest_slot, Release);
+            header.hint.store(self.oldest_slot, Release);
+            header.base_hint.store(self.slot_of(append.base), Relaxed);
         }
         appended
     }
@@ -130,6 +138,12 @@ impl Snapshot<'_> {
     /// Ends all appending, unless the ring has changed.
     pub fn seal(&self) -> bool {
         self.sealed || self.slots[self.oldest_slot].freeze_if(self.oldest)
+    }
+
+    #[inline]
+    fn slot_of(&self, index: usize) -> usize {
+        let slot = self.oldest_slot + index;
+        slot.checked_sub(self.slots.len()).unwrap_or(slot)
     }
 }
 
@@ -146,11 +160,17 @@ impl Entries for Snapshot<'_> {
 
     #[inline]
     fn get(&self, index: usize) -> Entry {
-        if index == 0 {
-            return self.oldest;
+        match index {
+            0 => self.oldest,
+            _ => self.slots[self.slot_of(index)].inspect().0,
         }
-        let slot = self.oldest_slot + index;
-        let slot = slot.checked_sub(self.slots.len()).unwrap_or(slot);
-        self.slots[slot].inspect().0
+    }
+
+    #[inline]
+    fn base_hint(&self) -> usize {
+        let slot = self
+            .header
+            .map_or(0, |header| header.base_hint.load(Relaxed));
+        (slot.checked_sub(self.oldest_slot)).unwrap_or(slot + self.slots.len() - self.oldest_slot)
     }
 }

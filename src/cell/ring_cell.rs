@@ -87,6 +87,11 @@ impl RingCell {
 }
 
 impl LogView<'_> {
+    #[inline]
+    pub fn is_fresh(&self) -> bool {
+        self.word.ring().is_none()
+    }
+
     /// Adds an entry, unless the log has changed since it was loaded. It never needs room for
     /// more than `max_entries`.
     #[inline(always)]
@@ -96,7 +101,7 @@ impl LogView<'_> {
         let fits = append.base > 0 && append.entry.total <= Entry::MAX_TOTAL;
         let oversized = slots > SMALL_RING && kept < slots / 8;
         if fits && !oversized && !self.entries.is_sealed() {
-            self.entries.append(append.entry)
+            self.entries.append(append)
         } else {
             self.entries.seal() && self.replace_ring(append, kept, max_entries)
         }

@@ -68,7 +68,10 @@ impl Anchor {
     #[inline(always)]
     fn time_at(self, ticks: u64) -> Option<Timestamp> {
         let elapsed = ticks.wrapping_sub(self.ticks);
-        (elapsed < self.span).then(|| self.time.plus((elapsed * self.rate) >> RATE_FRACTION_BITS))
+        (elapsed < self.span).then(|| {
+            self.time
+                .plus_moment((elapsed * self.rate) >> RATE_FRACTION_BITS)
+        })
     }
 
     /// The anchor after reading `time` from the system between two readings of the counter.

@@ -11,6 +11,7 @@ pub use manual::ManualClock;
 pub use stopwatch::{Reading, Stopwatch};
 use system::SystemClock;
 
+use crate::sync;
 use crate::time::Timestamp;
 
 /// A limiter's source of time. It never steps back.
@@ -63,7 +64,10 @@ impl Clock {
     pub(crate) fn quick(&self) -> Reading {
         match self.0 {
             Source::Fast(system) => Reading::trailing(fast::now(system), fast::MAX_LAG_NANOS),
-            _ => Reading::exact(self.exact()),
+            _ => {
+                let lag = sync::simulated_lag_nanos();
+                Reading::trailing(self.exact().minus(lag), lag)
+            }
         }
     }
 

@@ -4,6 +4,9 @@
 //! safe for a refusal, since the state may have been written after the reading was taken. So each
 //! reading says how late the true time could be, and a refusal that would not stand then is
 //! judged again on a better one.
+//!
+//! Nor is it safe for a fresh state. The key may have left after the reading, and did not have its
+//! whole capacity before then. So a key's first charge takes an exact reading.
 
 use super::Clock;
 use crate::time::Timestamp;
@@ -26,23 +29,44 @@ impl Reading {
     pub(super) fn trailing(now: Timestamp, max_lag_nanos: u64) -> Self {
         Self {
             now,
-            latest: now.plus(max_lag_nanos),
+            latest: now.plus_moment(max_lag_nanos),
         }
+    }
+
+    /// One that was taken before the state was loaded, however long before.
+    #[inline]
+    pub fn early(now: Timestamp) -> Self {
+        Self {
+            now,
+            latest: Timestamp::MAX,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_exact(self) -> bool {
+        self.latest <= self.now
+    }
+
+    #[inline(always)]
+    pub fn noted_in(self, now: &mut Timestamp) -> Self {
+        *now = self.now;
+        self
     }
 }
 
-#[derive(Clone, Copy)]
-enum Precision {
-    /// Reuse the last reading.
-    Early,
-    Quick,
-    Exact,
-}
-
+/// Readings for a call that may need several. They never step back.
 pub struct Stopwatch<'a> {
     clock: &'a Clock,
-    precision: Precision,
+    next: Next,
     last: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Quick,
+    /// The last reading again.
+    Early,
+    Exact,
 }
 
 impl<'a> Stopwatch<'a> {
@@ -50,46 +74,40 @@ impl<'a> Stopwatch<'a> {
     pub fn new(clock: &'a Clock) -> Self {
         Self {
             clock,
-            precision: Precision::Quick,
+            next: Next::Quick,
             last: Timestamp::EPOCH,
         }
     }
 
-    /// Starts from a reading taken before any state is loaded.
-    #[inline]
-    pub fn early(clock: &'a Clock, reading: Timestamp) -> Self {
-        Self {
-            clock,
-            precision: Precision::Early,
-            last: reading,
-        }
-    }
-
     /// Call this after loading the state that it is for.
-    #[inline(always)]
+    #[inline]
     pub fn read(&mut self) -> Reading {
-        let mut reading = match self.precision {
-            Precision::Early => Reading::trailing(self.last, u64::MAX),
-            Precision::Quick => self.clock.quick(),
-            Precision::Exact => Reading::exact(self.clock.exact()),
+        let mut reading = match self.next {
+            Next::Quick => self.clock.quick(),
+            Next::Early => Reading::early(self.last),
+            Next::Exact => Reading::exact(self.clock.exact()),
         };
+        if self.next == Next::Early {
+            self.next = Next::Quick;
+        }
         self.not_before(reading.now);
         reading.now = self.last;
         reading
     }
 
-    pub fn read_exact(&mut self) -> Timestamp {
-        self.precision = Precision::Exact;
-        self.read().now
+    /// Makes the next reading free, unless it must be exact. Less time between a load and its swap
+    /// loses fewer races.
+    #[inline]
+    pub fn repeat(&mut self) {
+        if self.next == Next::Quick {
+            self.next = Next::Early;
+        }
     }
 
-    /// Makes later readings better, and dearer.
+    /// Makes later readings exact, and dearer.
     #[inline]
     pub fn sharpen(&mut self) {
-        self.precision = match self.precision {
-            Precision::Early => Precision::Quick,
-            Precision::Quick | Precision::Exact => Precision::Exact,
-        };
+        self.next = Next::Exact;
     }
 
     /// Raises later readings to a time that is known to have passed.

@@ -1,13 +1,12 @@
 //! Many keys in one call.
 
-use std::borrow::Borrow;
 use std::hash::Hash;
 
 use super::KeyedLimiter;
-use crate::clock::Stopwatch;
+use crate::clock::Reading;
 use crate::decision::Decision;
-use crate::map::Lookup;
-use crate::rule::Algorithm;
+use crate::map::{KeyRef, Lookup};
+use crate::rule::{Algorithm, Rule};
 use crate::sync;
 
 /// More would hold a pin for longer, and prefetch no better.
@@ -32,14 +31,11 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     /// assert_eq!(verdicts, [true, true, false]);
     /// ```
     #[inline]
-    pub fn check_batch<'k, Q>(
+    pub fn check_batch<'k, Q: KeyRef<K> + ?Sized>(
         &self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         mut each: impl FnMut(Decision),
-    ) where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized + 'k,
-    {
+    ) {
         let mut requests = requests.into_iter();
         let mut run: [Option<(Lookup<'k, Q>, u64)>; RUN] = [None; RUN];
         loop {
@@ -53,9 +49,18 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
             }
             let mut now = self.clock.quick().now;
             for &(lookup, cost) in run[..len].iter().flatten() {
-                let mut time = Stopwatch::early(&self.clock, now);
-                each(self.decide(lookup, cost, &mut time, &guard));
-                now = time.last();
+                let attempt = |cell| {
+                    self.map
+                        .ledger()
+                        .attempt(cell, cost, || Reading::early(now))
+                };
+                if let Some(Ok(verdict)) = self.map.find(lookup, &guard).map(attempt) {
+                    each(self.decision(cost, Ok(verdict)));
+                } else {
+                    let outcome;
+                    (outcome, now) = self.check_thoroughly(lookup.key, cost, &guard);
+                    each(self.decision(cost, outcome));
+                }
             }
             self.map.sweep_if_due(now, &guard);
             if len < RUN {

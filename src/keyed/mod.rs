@@ -3,17 +3,18 @@
 mod batch;
 mod builder;
 
-use std::borrow::Borrow;
 use std::fmt;
 use std::hash::Hash;
 
 pub use builder::KeyedLimiterBuilder;
 
+use crate::algorithm::Verdict;
 use crate::clock::{Clock, Stopwatch};
 use crate::decision::Decision;
-use crate::map::{Full, Lookup, Map};
+use crate::map::{Full, KeyRef, Map};
 use crate::rule::{Algorithm, Rule};
 use crate::sync::{self, Guard};
+use crate::time::Timestamp;
 
 /// A separate limit for each key, in a lock-free map.
 ///
@@ -47,27 +48,24 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
 
     /// Checks a cost of one for `key`, and charges it if it is allowed.
     #[inline(always)]
-    pub fn check<Q>(&self, key: &Q) -> Decision
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
+    pub fn check<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
         self.check_n(key, 1)
     }
 
     /// Checks `cost` for `key`, and charges it if it is allowed. A cost of zero always is.
     #[inline(always)]
-    pub fn check_n<Q>(&self, key: &Q, cost: u64) -> Decision
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
+    pub fn check_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
         let lookup = self.map.lookup(key);
         let guard = sync::pin();
-        let mut time = Stopwatch::new(&self.clock);
-        let decision = self.decide(lookup, cost, &mut time, &guard);
-        self.map.sweep_if_due(time.last(), &guard);
-        decision
+        if let Some(cell) = self.map.find(lookup, &guard) {
+            let mut now = Timestamp::EPOCH;
+            let read_time = || self.clock.quick().noted_in(&mut now);
+            if let Ok(verdict) = self.map.ledger().attempt(cell, cost, read_time) {
+                self.map.sweep_if_due(now, &guard);
+                return self.decision(cost, Ok(verdict));
+            }
+        }
+        self.decision(cost, self.check_thoroughly(key, cost, &guard).0)
     }
 
     /// How many keys are held, including recovered ones that have yet to leave.
@@ -85,45 +83,34 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
         self.map.dropped_keys()
     }
 
-    #[inline(always)]
-    fn decide<Q>(
+    /// Whatever one attempt on a known key does not settle. Also returns the time that it judged by.
+    #[cold]
+    #[inline(never)]
+    fn check_thoroughly<Q: KeyRef<K> + ?Sized>(
         &self,
-        lookup: Lookup<'_, Q>,
+        key: &Q,
         cost: u64,
-        time: &mut Stopwatch<'_>,
         guard: &Guard,
-    ) -> Decision
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        if let Some(cell) = self.map.find(lookup, guard)
-            && let Ok(decision) = self.map.ledger().check(cell, cost, time)
-        {
-            return decision;
-        }
-        self.decide_new_or_moving(lookup, cost, time, guard)
+    ) -> (Result<Verdict, Full>, Timestamp) {
+        // Hashing again is cheaper than having every check keep the hash for this.
+        let lookup = self.map.lookup(key);
+        let rule = self.map.ledger();
+        let mut time = Stopwatch::new(&self.clock);
+        let check = |cell: &_, time: &mut Stopwatch<'_>| rule.check(cell, cost, time);
+        let outcome = match (1..=rule.quota().burst()).contains(&cost) {
+            true => self.map.upsert(lookup, &mut time, guard, check),
+            false => Ok(self.map.visit(lookup, &mut time, guard, check)),
+        };
+        self.map.sweep_if_due(time.last(), guard);
+        (outcome, time.last())
     }
 
-    #[inline(never)]
-    fn decide_new_or_moving<Q>(
-        &self,
-        lookup: Lookup<'_, Q>,
-        cost: u64,
-        time: &mut Stopwatch<'_>,
-        guard: &Guard,
-    ) -> Decision
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let rule = self.map.ledger();
-        let check = |cell: &_, time: &mut Stopwatch<'_>| rule.check(cell, cost, time);
-        if (1..=rule.quota().burst()).contains(&cost) {
-            (self.map.upsert(lookup, time, guard, check))
-                .unwrap_or_else(|Full { nanos }| Decision::too_many_keys(rule.quota(), cost, nanos))
-        } else {
-            self.map.visit(lookup, time, guard, check)
+    #[inline(always)]
+    fn decision(&self, cost: u64, outcome: Result<Verdict, Full>) -> Decision {
+        let quota = self.map.ledger().quota();
+        match outcome {
+            Ok(verdict) => Decision::new(quota, cost, verdict),
+            Err(Full { nanos }) => Decision::too_many_keys(quota, cost, nanos),
         }
     }
 }

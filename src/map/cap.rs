@@ -3,8 +3,8 @@
 use crate::tuning::KEYS_PER_SHARD;
 
 const MAX_KEYS: usize = 1_000_000_000;
-/// The list of shards is allocated up front, and this keeps it to 32 KiB.
-const MAX_SHARDS: usize = 4096;
+/// The list of shards is allocated up front, and this keeps it to 64 KiB.
+const MAX_SHARDS: usize = 8192;
 
 /// What a full [`KeyedLimiter`](crate::KeyedLimiter) does about a new key. Recovered keys always
 /// make way first.

@@ -6,21 +6,21 @@ mod key;
 #[allow(unsafe_code)]
 mod rebuild;
 #[allow(unsafe_code)]
+mod scan;
+#[allow(unsafe_code)]
 mod shard;
 mod size;
 mod sweep;
 #[allow(unsafe_code)]
 mod table;
 
-use std::borrow::Borrow;
-use std::hash::Hash;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ahash::RandomState;
 pub use cap::{Cap, WhenFull};
 use crossbeam_utils::CachePadded;
-pub use key::Lookup;
+pub use key::{KeyRef, Lookup};
 use rebuild::Pending;
 use shard::Shard;
 use sweep::Schedule;
@@ -101,10 +101,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     }
 
     #[inline(always)]
-    pub fn lookup<'q, Q>(&self, key: &'q Q) -> Lookup<'q, Q>
-    where
-        Q: Hash + ToOwned<Owned: Into<K>> + ?Sized,
-    {
+    pub fn lookup<'q, Q: KeyRef<K> + ?Sized>(&self, key: &'q Q) -> Lookup<'q, Q> {
         Lookup::new::<K>(key, &self.hasher)
     }
 
@@ -116,30 +113,23 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         }
     }
 
-    /// The cell of a key that has been charged before. A fresh cell is left to `upsert`, which
-    /// makes sure that the time is late enough for it.
     #[inline(always)]
-    pub fn find<'g, Q>(&'g self, lookup: Lookup<'_, Q>, guard: &'g Guard) -> Option<&'g L::Cell>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ?Sized,
-    {
-        let cell = self.shard(lookup.hash).load(guard)?.find(lookup)?;
-        (!cell.is_fresh()).then_some(cell)
+    pub fn find<'g, Q: KeyRef<K> + ?Sized>(
+        &'g self,
+        lookup: Lookup<'_, Q>,
+        guard: &'g Guard,
+    ) -> Option<&'g L::Cell> {
+        self.shard(lookup.hash).load(guard)?.find(lookup)
     }
 
     /// Runs `action` on the key's cell, or on a throwaway fresh one if it has none.
-    pub fn visit<Q, R>(
+    pub fn visit<Q: KeyRef<K> + ?Sized, R>(
         &self,
         lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
         guard: &Guard,
         mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
-    ) -> R
-    where
-        K: Borrow<Q>,
-        Q: Eq + ?Sized,
-    {
+    ) -> R {
         let shard = self.shard(lookup.hash);
         let absent = L::Cell::default();
         loop {
@@ -155,17 +145,13 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     }
 
     /// Runs `action` on the key's cell, adding the key if it is new.
-    pub fn upsert<Q, R>(
+    pub fn upsert<Q: KeyRef<K> + ?Sized, R>(
         &self,
         lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
         guard: &Guard,
         mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
-    ) -> Result<R, Full>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
+    ) -> Result<R, Full> {
         let shard = self.shard(lookup.hash);
         loop {
             let Some(table) = shard.load(guard) else {
@@ -173,8 +159,6 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                 shard.start(size, room);
                 continue;
             };
-            // The key may have been evicted then. Before that time it would not have been fresh.
-            time.not_before(table.header().built_at);
             // Counted before the search, so that a table filled by this same key does not refuse it.
             let len = table.len();
             let cell = match len < table.header().room {
@@ -199,7 +183,8 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         time: &mut Stopwatch<'_>,
         guard: &Guard,
     ) -> Result<(), Full> {
-        let now = time.read_exact();
+        time.sharpen();
+        let now = time.read().now;
         // Relaxed: any value stored is a valid bound, and it guards no data.
         let full_until = &table.header().full_until;
         let mut until = Timestamp::from_nanos(full_until.load(Relaxed));
@@ -233,8 +218,11 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
 
     /// Chosen by the high half of the hash.
     #[inline(always)]
+    #[allow(unsafe_code)]
     fn shard(&self, hash: u64) -> &Shard<K, L::Cell> {
-        &self.shards[((u128::from(hash) * self.shards.len() as u128) >> 64) as usize]
+        let index = ((u128::from(hash) * self.shards.len() as u128) >> 64) as usize;
+        // SAFETY: that is a fraction below one of the length, and a cap has at least one shard.
+        unsafe { self.shards.get_unchecked(index) }
     }
 }
 

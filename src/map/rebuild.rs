@@ -38,7 +38,6 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             return;
         }
         old.freeze();
-        let now = now.max(old.header().built_at);
 
         let mut survivors: Vec<Occupant<'g, L::Cell>> = Vec::with_capacity(old.header().room);
         old.occupants().for_each(|key| survivors.push(key));
@@ -58,7 +57,6 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             survivors: &survivors,
             size,
             room,
-            built_at: now,
         };
         // SAFETY: `old` was frozen above, and `occupants` gave each survivor once.
         if unsafe { shard.replace(old, plan, &self.hasher, guard) } && dropped > 0 {

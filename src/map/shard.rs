@@ -13,7 +13,6 @@ use super::size::Size;
 use super::table::{Header, Occupant, Table};
 use crate::cell::Cell;
 use crate::sync::{AtomicPtr, Guard};
-use crate::time::Timestamp;
 
 /// Keys go in through a shared reference, so `K` must be invariant. Otherwise one caller could add
 /// a key of a wider type, and another would read it as the narrower one:
@@ -37,7 +36,6 @@ pub struct Blueprint<'a, 'g, C> {
     pub survivors: &'a [Occupant<'g, C>],
     pub size: Size,
     pub room: usize,
-    pub built_at: Timestamp,
 }
 
 impl<K: Send + Sync + 'static, C: Cell> Shard<K, C> {
@@ -64,7 +62,7 @@ impl<K: Send + Sync + 'static, C: Cell> Shard<K, C> {
 
     /// Gives the shard its first table, unless another thread does.
     pub fn start(&self, size: Size, room: usize) {
-        let table = Table::<K, C>::new(size, 0, room, Timestamp::EPOCH);
+        let table = Table::<K, C>::new(size, 0, room);
         if !self.swap_if(ptr::null_mut(), table) {
             // SAFETY: the table was never published.
             unsafe { table.free(|_| false) };
@@ -83,7 +81,7 @@ impl<K: Send + Sync + 'static, C: Cell> Shard<K, C> {
         guard: &Guard,
     ) -> bool {
         assert!(plan.survivors.len() <= plan.size.room());
-        let new = Table::new(plan.size, plan.survivors.len(), plan.room, plan.built_at);
+        let new = Table::new(plan.size, plan.survivors.len(), plan.room);
         for survivor in plan.survivors {
             // SAFETY: `new` is private and has room. Below, exactly one table keeps each survivor.
             unsafe { new.adopt(old, survivor, hasher) };

@@ -2,20 +2,14 @@
 
 use crate::tuning::SLOTS_PER_GROUP;
 
-/// 1 to 8 groups, and from there four sizes to each doubling: 10, 12, 14, 16, 20 and so on.
-const GROUPS: [u32; Size::COUNT] = {
-    let mut groups = [1; Size::COUNT];
-    let mut index = 1;
-    while index < Size::COUNT {
-        groups[index] = match index {
-            ..8 => index as u32 + 1,
-            _ => 2 * groups[index - 4],
-        };
-        index += 1;
-    }
-    groups
-};
-
+/// A number of groups, as a tiny floating-point number:
+///
+/// ```text
+///  5 ...... 2   1 ... 0
+/// | exponent   | quarters |
+/// ```
+/// It stands for `(1 + quarters / 4) * 2^exponent`, and is always whole: 1 to 8, then 10, 12, 14,
+/// 16, 20 and so on.
 #[derive(Clone, Copy)]
 pub struct Size(usize);
 
@@ -25,8 +19,9 @@ impl Size {
 
     /// The smallest size with room for `keys`. The largest holds a shard of the largest cap.
     pub fn with_room(keys: usize) -> Self {
-        let fitting = (0..Self::COUNT).map(Self).find(|size| size.room() >= keys);
-        fitting.expect("the cap keeps a shard within the largest size")
+        let fits = |size: &Self| size.quarter_groups() % 4 == 0 && size.room() >= keys;
+        let smallest = (0..Self::COUNT).map(Self).find(fits);
+        smallest.expect("the cap keeps a shard within the largest size")
     }
 
     /// Three quarters of the slots: past that, many keys miss their home group.
@@ -36,7 +31,13 @@ impl Size {
 
     #[inline(always)]
     pub fn groups(self) -> usize {
-        GROUPS[self.0] as usize
+        self.quarter_groups() / 4
+    }
+
+    /// The group that lies `fraction / 2^32` of the way through the table.
+    #[inline(always)]
+    pub fn group_at(self, fraction: u32) -> usize {
+        (fraction as usize * self.quarter_groups()) >> 34
     }
 
     pub fn index(self) -> usize {
@@ -46,5 +47,10 @@ impl Size {
     #[inline(always)]
     pub fn from_index(index: usize) -> Self {
         Self(index)
+    }
+
+    #[inline(always)]
+    fn quarter_groups(self) -> usize {
+        (4 + self.0 % 4) << (self.0 / 4)
     }
 }

@@ -4,7 +4,7 @@
 //! Slots fill in probe order, so an empty one ends a search. The integer key 0 looks like an empty
 //! slot, so it lives in a spare group at the end, under the word 1.
 
-use std::borrow::Borrow;
+use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
@@ -13,11 +13,11 @@ use std::{array, iter};
 
 use ahash::RandomState;
 
-use super::key::{self, Lookup, NewKey};
+use super::key::{self, KeyRef, Lookup, NewKey};
+use super::scan;
 use super::size::Size;
 use crate::cell::{Block, Cell};
 use crate::sync::{AtomicU64, AtomicUsize};
-use crate::time::Timestamp;
 use crate::tuning::SLOTS_PER_GROUP;
 
 const EMPTY: u64 = 0;
@@ -30,8 +30,6 @@ pub struct Header {
     len: AtomicUsize,
     /// How many keys the table takes before it must be rebuilt.
     pub room: usize,
-    /// Every key missing from this table had recovered, or was dropped, by this time.
-    pub built_at: Timestamp,
     /// Once the table is full: no key in it recovers before this time, in Unix nanoseconds.
     pub full_until: AtomicU64,
 }
@@ -69,11 +67,10 @@ impl<K, C> Copy for Table<'_, K, C> {}
 
 impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
     /// An empty table, to be filled with `len` keys by `adopt`. It lives until `free`.
-    pub fn new(size: Size, len: usize, room: usize, built_at: Timestamp) -> Self {
+    pub fn new(size: Size, len: usize, room: usize) -> Self {
         let header = Header {
             len: AtomicUsize::new(len),
             room,
-            built_at,
             full_until: AtomicU64::new(0),
         };
         let group = |_| Group {
@@ -119,50 +116,41 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
 
     #[inline(always)]
     pub fn prefetch(self, hash: u64) {
-        let group: *const Group<C> = self.block.first_item().wrapping_add(self.home(hash));
-        // A group of 128-bit cells spans two cache lines.
-        for offset in (0..size_of::<Group<C>>()).step_by(64) {
-            prefetch(group.wrapping_byte_add(offset).cast());
-        }
+        self.block.prefetch(self.home(hash));
     }
 
     #[inline(always)]
-    pub fn find<Q: Eq + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C>
-    where
-        K: Borrow<Q>,
-    {
-        let (lookup, probe) = self.probe_for(lookup);
-        for group in probe {
-            // Acquire: pairs with the claim in `find_or_claim`, so a boxed key can be read.
-            let words: [u64; SLOTS_PER_GROUP] = array::from_fn(|i| group.keys[i].load(Acquire));
-            // A mask and not a branch for each slot: which slot it is cannot be predicted.
-            let mut candidates = (words.iter().enumerate()).fold(0_u32, |mask, (slot, &word)| {
-                mask | u32::from(lookup.resembles::<K>(word)) << slot
-            });
+    pub fn find<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C> {
+        let (lookup, start) = self.start_of_probe(lookup);
+        let mut index = start;
+        loop {
+            // SAFETY: `start_of_probe` and `after` give indices of groups.
+            let group = unsafe { self.groups().get_unchecked(index) };
+            let mut candidates = scan::matching(&group.keys, key::mask::<K>(), lookup.pattern);
             while candidates != 0 {
                 let slot = candidates.trailing_zeros() as usize % SLOTS_PER_GROUP;
+                // Acquire: pairs with the claim in `find_or_claim`, so a boxed key can be read.
+                let word = group.keys[slot].load(Acquire);
                 // SAFETY: a key lives at least as long as any table that holds it.
-                if unsafe { lookup.is::<K>(words[slot]) } {
+                if unsafe { lookup.is::<K>(word) } {
                     return Some(&group.cells[slot]);
                 }
                 candidates &= candidates - 1;
             }
-            if words[SLOTS_PER_GROUP - 1] == EMPTY {
-                break;
+            index = self.after(index);
+            if group.keys[SLOTS_PER_GROUP - 1].load(Relaxed) == EMPTY || index == start {
+                return None;
             }
         }
-        None
     }
 
     /// The key's cell, in a newly claimed slot if need be. `None` if every slot is taken.
-    pub fn find_or_claim<Q>(self, lookup: Lookup<'_, Q>) -> Option<&'g C>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let (lookup, probe) = self.probe_for(lookup);
+    pub fn find_or_claim<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C> {
+        let (lookup, start) = self.start_of_probe(lookup);
+        let next = |&index: &usize| Some(self.after(index)).filter(|&next| next != start);
+        let probe = iter::successors(Some(start), next);
         let mut new_key: Option<NewKey<K>> = None;
-        for (key, cell) in probe.flat_map(Group::slots) {
+        for (key, cell) in probe.flat_map(|index| self.groups()[index].slots()) {
             // Acquire: pairs with another thread's claim below, so its boxed key can be read.
             let mut word = key.load(Acquire);
             if word == EMPTY {
@@ -179,7 +167,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
                 }
             }
             // SAFETY: a key lives at least as long as any table that holds it.
-            if lookup.resembles::<K>(word) && unsafe { lookup.is::<K>(word) } {
+            if unsafe { lookup.is::<K>(word) } {
                 return Some(cell);
             }
         }
@@ -269,29 +257,21 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
         self.groups().len() * SLOTS_PER_GROUP
     }
 
-    /// The groups to search, in order, and the lookup to search them with.
+    /// The lookup to search with, and the first group to search. The spare group never overflows.
     #[inline(always)]
-    fn probe_for<'q, Q: ?Sized>(
-        self,
-        mut lookup: Lookup<'q, Q>,
-    ) -> (Lookup<'q, Q>, impl Iterator<Item = &'g Group<C>>) {
-        let (mut index, mut left) = (self.home(lookup.hash), self.size.groups());
+    fn start_of_probe<'q, Q: ?Sized>(self, mut lookup: Lookup<'q, Q>) -> (Lookup<'q, Q>, usize) {
         if key::is_inline::<K>() && lookup.pattern == EMPTY {
-            (lookup.pattern, index, left) = (SPARE_WORD, self.size.groups(), 1);
+            cold_path();
+            lookup.pattern = SPARE_WORD;
+            return (lookup, self.size.groups());
         }
-        let probe = iter::from_fn(move || {
-            left = left.checked_sub(1)?;
-            let group = &self.groups()[index];
-            index = self.after(index);
-            Some(group)
-        });
-        (lookup, probe)
+        (lookup, self.home(lookup.hash))
     }
 
     /// Chosen by the low half of the hash. The high half chose the shard.
     #[inline(always)]
     fn home(self, hash: u64) -> usize {
-        ((u64::from(hash as u32) * self.size.groups() as u64) >> 32) as usize
+        self.size.group_at(hash as u32)
     }
 
     #[inline(always)]
@@ -325,14 +305,3 @@ impl<C> Group<C> {
         iter::zip(&self.keys, self.cells.iter().map(|cell| &**cell))
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn prefetch(address: *const i8) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: every x86-64 processor has the instruction, and it never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch(_address: *const i8) {}

@@ -1,10 +1,10 @@
-//! The log's loop: take a snapshot of the ring, judge, and append or confirm.
+//! One attempt on a log: take a snapshot of the ring, judge, and append or confirm.
 
-use super::Rule;
+use super::{Retry, Rule};
+use crate::algorithm::Verdict;
 use crate::algorithm::log::{Entries, Log};
-use crate::cell::{Frozen, RingCell, Snapshot};
-use crate::clock::{Reading, Stopwatch};
-use crate::decision::Decision;
+use crate::cell::RingCell;
+use crate::clock::Reading;
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
 use crate::sync::{self, Guard};
@@ -17,40 +17,24 @@ impl Rule for Log {
     }
 
     #[inline(always)]
-    fn check(
+    fn attempt(
         &self,
         cell: &RingCell,
         cost: u64,
-        time: &mut Stopwatch<'_>,
-    ) -> Result<Decision, Frozen> {
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<Verdict, Retry> {
         let guard = sync::pin();
-        loop {
-            let log = cell.load(&guard)?;
-            let Reading { now, latest } = time.read();
-            let verdict = self.judge(&log.entries, now, cost);
-            if !verdict.allowed && latest > now && self.fits_by(&log.entries, latest, cost) {
-                time.sharpen();
-                continue;
-            }
-            let settled = match verdict.append {
-                Some(append) => log.append(append, self.quota.count()),
-                None => log.entries.is_current(),
-            };
-            if settled {
-                return Ok(Decision::new(
-                    self.quota,
-                    cost,
-                    verdict.allowed,
-                    verdict.usage,
-                ));
-            }
+        let log = cell.load(&guard)?;
+        let time = read_time();
+        let judgement = self.judge(&log.entries, time.now, cost);
+        if !time.is_exact() && (log.is_fresh() || time.latest.nanos() >= judgement.stands_until) {
+            return Err(Retry::Unsure);
         }
-    }
-}
-
-impl Log {
-    fn fits_by(&self, entries: &Snapshot<'_>, time: Timestamp, cost: u64) -> bool {
-        self.judge(entries, time, cost).allowed
+        let stands = match judgement.append {
+            Some(append) => log.append(append, self.quota.count()),
+            None => log.entries.is_current(),
+        };
+        stands.then_some(judgement.verdict).ok_or(Retry::Raced)
     }
 }
 
@@ -78,7 +62,7 @@ impl Ledger for Log {
     fn debt(&self, cell: &RingCell, now: Timestamp, guard: &Guard) -> Debt {
         loop {
             let entries = cell.inspect(guard);
-            let usage = self.judge(&entries, now, 0).usage;
+            let usage = self.judge(&entries, now, 0).verdict.usage;
             if entries.is_current() {
                 return Debt {
                     owed: usage.used(self.quota).min(self.quota.count()),

@@ -9,11 +9,10 @@ use crate::algorithm::bucket::{Bucket, Flow};
 use crate::algorithm::counter::Counter;
 use crate::algorithm::log::Log;
 use crate::algorithm::{
-    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket, Verdict,
 };
 use crate::cell::Frozen;
-use crate::clock::Stopwatch;
-use crate::decision::Decision;
+use crate::clock::{Reading, Stopwatch};
 use crate::map::Ledger;
 use crate::quota::Quota;
 use crate::time::Timestamp;
@@ -47,14 +46,47 @@ pub trait Sealed {
 pub trait Rule: Ledger + Send + Sync + 'static {
     fn quota(&self) -> Quota;
 
-    /// Judges `cost`, and charges it if it fits. It retries only when another thread has
-    /// succeeded, or to read a better clock.
+    /// Tries once to judge `cost`, and to charge it if it fits. It reads the time after the state.
+    fn attempt(
+        &self,
+        cell: &Self::Cell,
+        cost: u64,
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<Verdict, Retry>;
+
+    /// Tries until there is a verdict.
+    #[inline]
     fn check(
         &self,
         cell: &Self::Cell,
         cost: u64,
         time: &mut Stopwatch<'_>,
-    ) -> Result<Decision, Frozen>;
+    ) -> Result<Verdict, Frozen> {
+        loop {
+            match self.attempt(cell, cost, || time.read()) {
+                Ok(verdict) => return Ok(verdict),
+                Err(Retry::Raced) => time.repeat(),
+                Err(Retry::Unsure) => time.sharpen(),
+                Err(Retry::Frozen) => return Err(Frozen),
+            }
+        }
+    }
+}
+
+/// Why an attempt came to no verdict. It has charged nothing.
+pub enum Retry {
+    /// Another thread changed the state, and so made progress.
+    Raced,
+    /// The verdict might not stand at the true time.
+    Unsure,
+    Frozen,
+}
+
+impl From<Frozen> for Retry {
+    #[inline]
+    fn from(_: Frozen) -> Self {
+        Self::Frozen
+    }
 }
 
 impl Algorithm for TokenBucket {}

@@ -1,10 +1,9 @@
-//! The compare-and-swap loop that the four one-word algorithms share.
+//! The compare-and-swap that the four one-word algorithms share.
 
-use super::Rule;
-use crate::algorithm::{Transition, Usage, Word};
-use crate::cell::{Bits, Frozen, WordCell};
-use crate::clock::{Reading, Stopwatch};
-use crate::decision::Decision;
+use super::{Retry, Rule};
+use crate::algorithm::{Transition, Usage, Verdict, Word};
+use crate::cell::{Bits, WordCell};
+use crate::clock::Reading;
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
 use crate::sync::Guard;
@@ -20,36 +19,32 @@ where
     }
 
     #[inline(always)]
-    fn check(
+    fn attempt(
         &self,
         cell: &Self::Cell,
         cost: u64,
-        time: &mut Stopwatch<'_>,
-    ) -> Result<Decision, Frozen> {
-        let decide = |allowed: bool, level: T::Level| {
-            Ok(Decision::new(
-                Rule::quota(self),
-                cost,
-                allowed,
-                level.into(),
-            ))
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<Verdict, Retry> {
+        let verdict = |allowed: bool, level: T::Level| Verdict {
+            allowed,
+            usage: level.into(),
         };
-        loop {
-            let state = cell.load()?;
-            let Reading { now, latest } = time.read();
-            let level = self.level(state, now);
-            if cost == 0 {
-                return decide(true, level);
+        let state = cell.load()?;
+        let time = read_time();
+        if state.to_bits() == Bits::ZERO && !time.is_exact() {
+            return Err(Retry::Unsure);
+        }
+        let level = self.level(state, time.now);
+        if cost == 0 {
+            return Ok(verdict(true, level));
+        }
+        match self.charge(level, cost) {
+            Some(charged) if cell.replace(state, self.pack(charged)) => Ok(verdict(true, charged)),
+            Some(_) => Err(Retry::Raced),
+            None if self.charge(self.level(state, time.latest), cost).is_some() => {
+                Err(Retry::Unsure)
             }
-            if let Some(charged) = self.charge(level, cost) {
-                if cell.replace(state, self.pack(charged)) {
-                    return decide(true, charged);
-                }
-            } else if latest <= now || self.charge(self.level(state, latest), cost).is_none() {
-                return decide(false, level);
-            } else {
-                time.sharpen();
-            }
+            None => Ok(verdict(false, level)),
         }
     }
 }

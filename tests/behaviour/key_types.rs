@@ -15,7 +15,7 @@ use crate::common::{START, clock_at};
 fn assert_separate<'a, K, Q>(keys: impl IntoIterator<Item = &'a Q>)
 where
     K: Hash + Eq + Send + Sync + Borrow<Q> + 'static,
-    Q: Hash + Eq + ToOwned<Owned: Into<K>> + Debug + ?Sized + 'a,
+    Q: Hash + Eq + ToOwned<Owned: Into<K>> + Debug + ?Sized + 'static,
 {
     let keys: Vec<_> = keys.into_iter().zip(1..).collect();
     let limiter: KeyedLimiter<K, _> = KeyedLimiter::builder(TokenBucket::new(quota!("1000000/d")))
@@ -142,4 +142,37 @@ fn a_word_sized_key_is_compared_by_its_own_eq_and_not_by_its_bits() {
     let limiter: KeyedLimiter<LastDigit, _> = KeyedLimiter::new(TokenBucket::new(quota!("1/d")));
     assert!(limiter.check(&LastDigit(3)).is_allowed());
     assert!(!limiter.check(&LastDigit(13)).is_allowed());
+}
+
+#[test]
+fn a_users_own_borrowed_form_of_a_string_finds_the_same_key() {
+    #[derive(Clone, PartialEq, Eq)]
+    #[repr(transparent)]
+    struct Name(String);
+
+    impl Hash for Name {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            self.0.hash(state);
+        }
+    }
+
+    impl Borrow<Name> for String {
+        #[allow(unsafe_code)]
+        fn borrow(&self) -> &Name {
+            // SAFETY: `Name` is a transparent wrapper of `String`.
+            unsafe { &*std::ptr::from_ref(self).cast() }
+        }
+    }
+
+    impl From<Name> for String {
+        fn from(name: Name) -> Self {
+            name.0
+        }
+    }
+
+    let limiter: KeyedLimiter<String, _> = KeyedLimiter::new(TokenBucket::new(quota!("3/d")));
+    assert_eq!(limiter.check(&Name("ann".into())).remaining(), 2);
+    assert_eq!(limiter.check("ann").remaining(), 1);
+    assert_eq!(limiter.check(&String::from("ann")).remaining(), 0);
+    assert_eq!(limiter.check(&Name("an".into())).remaining(), 2);
 }

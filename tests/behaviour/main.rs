@@ -4,6 +4,7 @@
 mod common;
 
 mod algorithms;
+mod batches;
 mod cap;
 mod cases;
 mod clocks;
@@ -13,4 +14,5 @@ mod key_drops;
 mod key_types;
 mod quotas;
 mod strategies;
+mod striped;
 mod threads;

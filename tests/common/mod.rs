@@ -119,7 +119,7 @@ pub trait Keyed<Q: ?Sized>: Send + Sync {
 
 impl<Q, A> Keyed<Q> for KeyedLimiter<Q::Owned, A>
 where
-    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized,
+    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized + 'static,
     A: tidegate::Algorithm,
 {
     fn check_n(&self, key: &Q, cost: u64) -> Decision {
@@ -138,7 +138,7 @@ where
 /// A keyed limiter with the default cap and policy.
 pub fn keyed<Q>(algorithm: Algorithm, limit: Limit, clock: &ManualClock) -> Box<dyn Keyed<Q>>
 where
-    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized,
+    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized + 'static,
 {
     with_real_algorithm!(algorithm, limit, |real| -> Box<dyn Keyed<Q>> {
         Box::new(
@@ -157,7 +157,7 @@ pub fn capped<Q>(
     when_full: WhenFull,
 ) -> Box<dyn Keyed<Q>>
 where
-    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized,
+    Q: Hash + Eq + ToOwned<Owned: Hash + Eq + Send + Sync + 'static> + ?Sized + 'static,
 {
     with_real_algorithm!(algorithm, limit, |real| -> Box<dyn Keyed<Q>> {
         let builder = KeyedLimiter::<Q::Owned, _>::builder(real).clock(clock);

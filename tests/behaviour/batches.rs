@@ -1,0 +1,47 @@
+//! A batch gives the decisions of checking its keys one by one.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use tidegate::{
+    Algorithm, KeyedLimiter, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, WhenFull, quota,
+};
+
+use crate::common::{START, clock_at};
+use crate::strategies::seeded;
+
+fn assert_same_as_one_by_one(algorithm: impl Algorithm, batches: &[(u64, Vec<(u8, u64)>)]) {
+    let clock = clock_at(START);
+    let build = || -> KeyedLimiter<String, _> {
+        let builder = KeyedLimiter::builder(algorithm).clock(&clock).max_keys(20);
+        builder.when_full(WhenFull::RefuseNewKeys).build()
+    };
+    let (batched, single) = (build(), build());
+    for (pause_ms, requests) in batches {
+        clock.advance(Duration::from_millis(*pause_ms));
+        let requests: Vec<_> =
+            (requests.iter().map(|(key, cost)| (key.to_string(), *cost))).collect();
+        let requests = requests.iter().map(|(key, cost)| (key.as_str(), *cost));
+        let mut decisions = Vec::new();
+        batched.check_batch(requests.clone(), |decision| decisions.push(decision));
+        let expected: Vec<_> = (requests.map(|(key, cost)| single.check_n(key, cost))).collect();
+        assert_eq!(decisions, expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn a_batch_of_any_length_decides_as_single_checks_do(
+        batches in prop::collection::vec(
+            (0..1500u64, prop::collection::vec((0..24u8, 0..9u64), 0..200)),
+            1..8,
+        ),
+    ) {
+        let quota = quota!("7/s");
+        assert_same_as_one_by_one(LeakyBucket::new(quota), &batches);
+        assert_same_as_one_by_one(SlidingWindowCounter::new(quota), &batches);
+        assert_same_as_one_by_one(SlidingWindowLog::new(quota).log_refused(true), &batches);
+    }
+}
