@@ -74,7 +74,8 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         (size, size.room().min(most))
     }
 
-    /// Cuts `keys` down to `keep`, and returns how many it dropped.
+    /// Cuts the charged `keys` down to `keep`, and returns how many it dropped. Pending keys stay
+    /// besides: in those places they would push out keys that owe more.
     fn keep_most_owing<'g>(
         &self,
         table: Table<'g, K, L::Cell>,
@@ -91,12 +92,11 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                 (Reverse(self.ledger.debt(key.cell, now, guard)), lot, key)
             })
             .collect();
-        let places = keep.saturating_sub(keys.len());
-        let dropped = ranked.len().saturating_sub(places);
+        let dropped = ranked.len().saturating_sub(keep);
         if dropped > 0 {
-            ranked.select_nth_unstable_by_key(places, |&(debt, lot, _)| (debt, lot));
+            ranked.select_nth_unstable_by_key(keep, |&(debt, lot, _)| (debt, lot));
         }
-        keys.extend(ranked.into_iter().take(places).map(|(.., key)| key));
+        keys.extend(ranked.into_iter().take(keep).map(|(.., key)| key));
         dropped
     }
 }

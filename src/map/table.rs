@@ -4,6 +4,7 @@
 //! Slots fill in probe order, so an empty one ends a search. The integer key 0 looks like an empty
 //! slot, so it lives in a spare group at the end, under the word 1.
 
+use std::cmp::Ordering;
 use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
@@ -257,7 +258,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
         self.groups().len() * SLOTS_PER_GROUP
     }
 
-    /// The lookup to search with, and the first group to search. The spare group never overflows.
+    /// The lookup to search with, and the first group to search.
     #[inline(always)]
     fn start_of_probe<'q, Q: ?Sized>(self, mut lookup: Lookup<'q, Q>) -> (Lookup<'q, Q>, usize) {
         if key::is_inline::<K>() && lookup.pattern == EMPTY {
@@ -276,9 +277,11 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
 
     #[inline(always)]
     fn after(self, group: usize) -> usize {
-        match group + 1 < self.size.groups() {
-            true => group + 1,
-            false => 0,
+        match (group + 1).cmp(&self.size.groups()) {
+            Ordering::Less => group + 1,
+            Ordering::Equal => 0,
+            // The spare group is a search by itself.
+            Ordering::Greater => group,
         }
     }
 
