@@ -1,0 +1,179 @@
+//! One run of a race, and what its callers saw.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::key::LIVE_KEYS;
+use super::subject::AnyLimiter;
+use super::{PERIOD, Race, Step, Subject};
+use crate::{Decision, ManualClock, Reason, sync, tuning};
+
+const START: u64 = 1000 * PERIOD;
+
+/// A finished check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Seen {
+    pub key: u64,
+    pub cost: u64,
+    /// The times between which the check must seem to take effect.
+    pub earliest: u64,
+    pub latest: u64,
+    pub refusal: Option<Reason>,
+    pub remaining: u64,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Outcome {
+    pub before: Vec<Seen>,
+    pub threads: Vec<Vec<Seen>>,
+    pub after: Vec<Seen>,
+    /// Every time that a reading of the clock could give.
+    pub times: Vec<u64>,
+    pub held_keys: usize,
+    pub dropped_keys: usize,
+    pub freed_in_race: bool,
+}
+
+impl Outcome {
+    pub fn all(&self) -> impl Iterator<Item = &Seen> {
+        let racing = self.threads.iter().flatten();
+        self.before.iter().chain(racing).chain(&self.after)
+    }
+
+    pub fn keys(&self) -> BTreeSet<u64> {
+        self.all().map(|seen| seen.key).collect()
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut list = |title: &str, checks: &[Seen]| {
+            writeln!(f, "{title}:")?;
+            checks.iter().try_for_each(|seen| writeln!(f, "  {seen:?}"))
+        };
+        list("before", &self.before)?;
+        (self.threads.iter()).try_for_each(|checks| list("thread", checks))?;
+        list("after", &self.after)?;
+        write!(f, "{} held, {} dropped", self.held_keys, self.dropped_keys)
+    }
+}
+
+struct World {
+    limiter: Box<dyn AnyLimiter>,
+    clock: ManualClock,
+    threads: Vec<Vec<Step>>,
+}
+
+pub fn run(race: &Race, subject: Subject) -> Outcome {
+    tuning::SLACK.set(race.slack);
+    LIVE_KEYS.set(0);
+    let outcome = sync::execute(race.threads.len(), race.reclaim, || observe(race, subject));
+    assert_eq!(LIVE_KEYS.get(), 0, "a key was leaked");
+    outcome
+}
+
+fn observe(race: &Race, subject: Subject) -> Outcome {
+    let clock = ManualClock::new(UNIX_EPOCH + Duration::from_nanos(START));
+    // Not dropped by a panic, as other threads are then stopped in the middle of a check.
+    let world = ManuallyDrop::new(Rc::new(World {
+        limiter: subject.build(race, &clock),
+        clock,
+        threads: race.threads.clone(),
+    }));
+    let waits = race.threads.iter().map(|steps| waited(steps));
+    assert!(waits.clone().filter(|&nanos| nanos > 0).count() <= 1);
+    let (start, duration) = (START + waited(&race.before), waits.sum::<u64>());
+
+    let before = world.follow(&race.before, START, 0);
+    let shared = Rc::clone(&world);
+    let threads = sync::race(move |index| {
+        let steps = &shared.threads[index];
+        shared.follow(steps, start, duration - waited(steps))
+    });
+    let mut outcome = Outcome {
+        before,
+        threads,
+        after: Vec::new(),
+        times: times(race),
+        held_keys: 0,
+        dropped_keys: 0,
+        freed_in_race: sync::freed_in_race() > 0,
+    };
+    for key in outcome.keys() {
+        // The first shows if too little was charged, and the second if too much was.
+        let peek = world.follow(&[Step::Check(key, 0)], start + duration, 0)[0];
+        let excess = world.follow(&[Step::Check(key, peek.remaining + 1)], start + duration, 0)[0];
+        outcome.after.extend([peek, excess]);
+    }
+    (outcome.held_keys, outcome.dropped_keys) = world.limiter.held_and_dropped_keys();
+    drop(ManuallyDrop::into_inner(world));
+    outcome
+}
+
+impl World {
+    /// Takes `steps` from the time `now`, while another thread moves the clock by up to `drift`.
+    ///
+    /// Nothing orders this thread against that one, so the whole drift is within each of its calls.
+    fn follow(&self, steps: &[Step], mut now: u64, drift: u64) -> Vec<Seen> {
+        let mut seen = Vec::new();
+        for &step in steps {
+            let mut record = |(key, cost): (u64, u64), decision: Decision| {
+                // An admission is exact only to the clock's precision. A refusal gets no such leeway.
+                let leeway = u64::from(decision.is_allowed()) * sync::simulated_lag_nanos();
+                seen.push(Seen {
+                    key,
+                    cost,
+                    earliest: now - leeway,
+                    latest: now + drift,
+                    refusal: decision.reason(),
+                    remaining: decision.remaining(),
+                    retry_after: decision.retry_after(),
+                });
+            };
+            match step {
+                Step::Check(key, cost) => record((key, cost), self.limiter.check(key, cost)),
+                Step::Batch(requests) => {
+                    let decisions = self.limiter.check_batch(requests);
+                    assert_eq!(decisions.len(), requests.len());
+                    (requests.iter().zip(decisions)).for_each(|(&asked, got)| record(asked, got));
+                }
+                Step::Wait(nanos) => {
+                    now += nanos;
+                    self.clock.set(UNIX_EPOCH + Duration::from_nanos(now));
+                }
+                Step::Lag(nanos) => sync::simulate_lag(nanos),
+                Step::Collect => sync::pin().flush(),
+            }
+        }
+        sync::simulate_lag(0);
+        seen
+    }
+}
+
+fn waited(steps: &[Step]) -> u64 {
+    let nanos = |step: &Step| match step {
+        Step::Wait(nanos) => *nanos,
+        _ => 0,
+    };
+    steps.iter().map(nanos).sum()
+}
+
+fn times(race: &Race) -> Vec<u64> {
+    let (mut now, mut times, mut lags) = (START, vec![START], vec![0]);
+    for step in race.before.iter().chain(race.threads.iter().flatten()) {
+        match *step {
+            Step::Wait(nanos) => {
+                now += nanos;
+                times.push(now);
+            }
+            Step::Lag(nanos) => lags.push(nanos),
+            _ => {}
+        }
+    }
+    let trailing = |lag| times.iter().map(move |time| time - lag);
+    lags.into_iter().flat_map(trailing).collect()
+}

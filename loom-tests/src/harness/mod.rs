@@ -1,0 +1,163 @@
+//! Describes a race, runs it under every schedule, and judges each distinct outcome.
+
+mod execution;
+mod key;
+mod promise;
+mod subject;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Instant;
+
+pub use subject::Subject;
+pub use tidegate_model::Algorithm;
+use tidegate_model::{Limit, Model};
+
+use crate::WhenFull;
+use crate::sync::Reclaim;
+
+/// Every quota's period, in nanoseconds. A race starts at a multiple of it.
+pub const PERIOD: u64 = 120_000_000;
+/// A wait after which every key has recovered, and no sweep is due yet.
+pub const RECOVERY: u64 = 2 * PERIOD;
+/// A wait after which every key has recovered, and the next check sweeps.
+pub const SWEEP: u64 = 10 * PERIOD;
+
+/// One thing that a thread does.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// Checks a key and a cost.
+    Check(u64, u64),
+    /// Checks keys and costs in one call.
+    Batch(&'static [(u64, u64)]),
+    /// Moves the clock on. Only one racing thread may.
+    Wait(u64),
+    /// Makes this thread's quick readings of the clock trail by so much, as the fast clock's do.
+    Lag(u64),
+    /// Lets the epoch advance, and frees what it can.
+    Collect,
+}
+
+/// Threads that race on one limiter. Afterwards, every key is probed for what it has left.
+#[derive(Clone)]
+#[must_use = "call `check` to run the race"]
+pub struct Race {
+    count: u64,
+    before: Vec<Step>,
+    threads: Vec<Vec<Step>>,
+    cap: Option<(usize, WhenFull)>,
+    protected_key: Option<u64>,
+    slack: usize,
+    reclaim: Reclaim,
+    preemptions: usize,
+}
+
+impl Race {
+    /// With a quota of `count` in each [`PERIOD`].
+    pub fn new(count: u64) -> Self {
+        Self {
+            count,
+            before: Vec::new(),
+            threads: Vec::new(),
+            cap: None,
+            protected_key: None,
+            slack: 0,
+            reclaim: Reclaim::AtEnd,
+            preemptions: 3,
+        }
+    }
+
+    /// Steps taken before the threads start.
+    pub fn before(mut self, steps: impl Into<Vec<Step>>) -> Self {
+        self.before = steps.into();
+        self
+    }
+
+    pub fn thread(mut self, steps: impl Into<Vec<Step>>) -> Self {
+        self.threads.push(steps.into());
+        self
+    }
+
+    pub fn cap(mut self, max_keys: usize, when_full: WhenFull) -> Self {
+        self.cap = Some((max_keys, when_full));
+        self
+    }
+
+    /// A key that owes the most throughout, and so must never be dropped at the cap.
+    pub fn protecting(mut self, key: u64) -> Self {
+        self.protected_key = Some(key);
+        self
+    }
+
+    /// Spare places in each new table and ring. With none, each new key or entry makes it grow.
+    pub fn slack(mut self, places: usize) -> Self {
+        self.slack = places;
+        self
+    }
+
+    pub fn reclaim(mut self, reclaim: Reclaim) -> Self {
+        self.reclaim = reclaim;
+        self
+    }
+
+    /// The preemption bound, 3 by default.
+    pub fn preemptions(mut self, bound: usize) -> Self {
+        self.preemptions = bound;
+        self
+    }
+
+    /// Panics unless each subject keeps its promise under every schedule.
+    pub fn check(&self, subjects: impl IntoIterator<Item = Subject>) {
+        for subject in subjects {
+            self.check_one(subject);
+        }
+    }
+
+    fn check_one(&self, subject: Subject) {
+        thread_local! {
+            static OUTCOMES: RefCell<HashMap<execution::Outcome, u64>> = RefCell::default();
+        }
+        let started = Instant::now();
+        let race = self.clone();
+        let bound = explore(self.preemptions, move || {
+            let outcome = execution::run(&race, subject);
+            OUTCOMES.with_borrow_mut(|outcomes| *outcomes.entry(outcome).or_default() += 1);
+        });
+        let outcomes = OUTCOMES.take();
+        let schedules: u64 = outcomes.values().sum();
+        let model = std::thread::current();
+        println!(
+            "{}, {subject:?}: {schedules} schedules, {} outcomes, bound {bound}, {:.1?}",
+            model.name().unwrap_or_default(),
+            outcomes.len(),
+            started.elapsed(),
+        );
+        for outcome in outcomes.keys() {
+            if let Err(fault) = promise::judge(self, subject, outcome) {
+                panic!("{subject:?} broke its promise: {fault}\n{outcome}");
+            }
+        }
+        assert!(schedules > 1, "the threads share nothing");
+        if self.reclaim == Reclaim::ByEpoch {
+            let freed = outcomes.keys().any(|outcome| outcome.freed_in_race);
+            assert!(freed, "no schedule freed anything during the race");
+        }
+    }
+
+    fn model(&self, subject: Subject) -> Model {
+        Model::new(subject.algorithm(), Limit::new(self.count, PERIOD))
+    }
+}
+
+/// Runs `model` under every schedule within the bound, which `LOOM_MAX_PREEMPTIONS` overrides.
+/// Returns the bound used.
+pub fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) -> usize {
+    let mut loom = loom::model::Builder::new();
+    let bound = *loom.preemption_bound.get_or_insert(preemptions);
+    // Only a thread that spins gets this far.
+    loom.max_branches = 20_000;
+    // Loom passes silently when either cuts it short.
+    (loom.max_duration, loom.max_permutations) = (None, None);
+    loom.check(model);
+    bound
+}

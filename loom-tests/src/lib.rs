@@ -1,0 +1,42 @@
+//! The library's own source, compiled against loom's atomics and tiny tables, and a harness that
+//! races threads through its public API. The models are in `tests/models`.
+
+// Every module of `src/lib.rs` but `sync` and `tuning`.
+#[path = "../../src/algorithm/mod.rs"]
+mod algorithm;
+#[path = "../../src/cell/mod.rs"]
+mod cell;
+#[path = "../../src/clock/mod.rs"]
+mod clock;
+#[path = "../../src/decision.rs"]
+mod decision;
+#[path = "../../src/keyed/mod.rs"]
+mod keyed;
+#[path = "../../src/limiter.rs"]
+mod limiter;
+#[path = "../../src/map/mod.rs"]
+mod map;
+#[path = "../../src/quota/mod.rs"]
+mod quota;
+#[path = "../../src/rule/mod.rs"]
+mod rule;
+#[path = "../../src/striped.rs"]
+mod striped;
+#[path = "../../src/time.rs"]
+mod time;
+
+pub mod harness;
+pub mod sync;
+mod tuning;
+
+pub use algorithm::{
+    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+};
+pub use clock::{Clock, ManualClock};
+pub use decision::{Decision, Reason, Refusal};
+pub use keyed::{KeyedLimiter, KeyedLimiterBuilder};
+pub use limiter::Limiter;
+pub use map::{KeyRef, WhenFull};
+pub use quota::{Quota, QuotaError};
+pub use rule::Algorithm;
+pub use striped::StripedLimiter;

@@ -1,0 +1,88 @@
+//! Stands in for `src/sync.rs`.
+//!
+//! Loom runs all of a model's threads on one real thread. So a `std` thread-local here is shared
+//! by the whole execution, and a `loom` one belongs to one of its threads.
+
+mod atomic;
+mod epoch;
+mod poison;
+
+use std::cell::Cell;
+
+pub use atomic::{Atomic, AtomicPtr, AtomicU64, AtomicU128, AtomicUsize};
+pub use epoch::{Guard, Reclaim, pin};
+pub use poison::Canary;
+
+pub const MAX_THREADS: usize = 3;
+
+#[derive(Default)]
+struct Thread {
+    index: Cell<usize>,
+    lane_changes: Cell<usize>,
+    lag_nanos: Cell<u64>,
+}
+
+loom::thread_local! {
+    static THREAD: Thread = Thread::default();
+}
+
+thread_local! {
+    static THREADS: Cell<usize> = const { Cell::new(0) };
+    static RACING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn thread_index() -> usize {
+    THREAD.with(|thread| thread.index.get())
+}
+
+/// Threads start on different stripes.
+pub fn thread_lane() -> usize {
+    THREAD.with(|thread| thread.index.get() + thread.lane_changes.get())
+}
+
+pub fn change_lane() {
+    THREAD.with(|thread| thread.lane_changes.update(|changes| changes + 1));
+}
+
+pub fn simulated_lag_nanos() -> u64 {
+    THREAD.with(|thread| thread.lag_nanos.get())
+}
+
+/// Makes this thread's quick readings of the clock trail its exact ones.
+pub fn simulate_lag(nanos: u64) {
+    THREAD.with(|thread| thread.lag_nanos.set(nanos));
+}
+
+/// Runs one execution of a model, and checks that it frees every table and ring.
+pub fn execute<R>(threads: usize, reclaim: Reclaim, model: impl FnOnce() -> R) -> R {
+    THREADS.set(threads);
+    RACING.set(false);
+    atomic::reset();
+    epoch::start(reclaim);
+    let result = model();
+    epoch::finish();
+    assert_eq!(atomic::live_headers(), 0, "a table or a ring was leaked");
+    result
+}
+
+/// Runs `work` on each of the execution's threads at once, and gives it the thread's index.
+pub fn race<R: 'static>(work: impl Fn(usize) -> R + Clone + 'static) -> Vec<R> {
+    RACING.set(true);
+    let spawn = |index: usize| {
+        let work = work.clone();
+        loom::thread::spawn(move || {
+            THREAD.with(|thread| thread.index.set(index));
+            work(index)
+        })
+    };
+    let others: Vec<_> = (1..THREADS.get()).map(spawn).collect();
+    let mut results = vec![work(0)];
+    results.extend(others.into_iter().map(|other| other.join().unwrap()));
+    RACING.set(false);
+    results
+}
+
+/// How many retired tables and rings were freed while threads were racing.
+pub fn freed_in_race() -> usize {
+    epoch::FREED_IN_RACE.get()
+}

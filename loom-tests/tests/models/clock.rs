@@ -1,0 +1,73 @@
+//! The two shortcuts that judge by an old time: a batch's early reading, and the fast clock's
+//! trailing one.
+
+use tidegate_loom::harness::Step::{Batch, Check, Lag, Wait};
+use tidegate_loom::harness::{PERIOD, RECOVERY, Race, SWEEP};
+
+use crate::{A, B, BOXED, every_keyed, every_single};
+
+#[test]
+fn an_early_reading_refuses_nothing_that_fits() {
+    Race::new(3)
+        .before([Check(A, 1)])
+        .thread([Batch(&[(A, 1), (A, 1)])])
+        .thread([Wait(RECOVERY), Check(A, 1)])
+        .check(every_keyed());
+}
+
+#[test]
+fn an_early_reading_does_not_revive_a_swept_key_in_the_past() {
+    Race::new(1)
+        .before([Check(A, 1)])
+        .thread([Batch(&[(A, 1)])])
+        .thread([Wait(SWEEP), Check(B, 0)])
+        .check(every_keyed());
+}
+
+#[test]
+fn an_early_reading_does_not_charge_a_pending_key_in_the_past() {
+    Race::new(2)
+        .preemptions(2)
+        .before([Check(A, 2)])
+        .thread([Batch(&[(A, 1)])])
+        .thread([Wait(SWEEP), Check(B, 0), Check(A, 1)])
+        .check(BOXED);
+}
+
+/// The batch rebuilds by its early reading, just after a rebuild that knew a later time.
+#[test]
+fn an_early_reading_does_not_turn_a_table_back() {
+    Race::new(1)
+        .preemptions(1)
+        .before([Check(A, 1)])
+        .thread([Batch(&[(B, 1), (A, 1)])])
+        .thread([Wait(RECOVERY), Check(B, 1)])
+        .check(BOXED);
+}
+
+#[test]
+fn a_trailing_reading_refuses_nothing_that_fits() {
+    Race::new(2)
+        .before([Check(A, 2), Wait(RECOVERY)])
+        .thread([Lag(RECOVERY), Check(A, 1)])
+        .thread([Check(A, 1)])
+        .check(every_single());
+}
+
+#[test]
+fn a_trailing_reading_admits_no_extra_as_a_window_turns() {
+    Race::new(2)
+        .before([Wait(PERIOD - 1), Check(A, 1)])
+        .thread([Lag(1), Check(A, 1), Check(A, 1)])
+        .thread([Wait(1), Check(A, 1)])
+        .check(every_single());
+}
+
+#[test]
+fn a_trailing_reading_does_not_revive_a_swept_key_in_the_past() {
+    Race::new(1)
+        .before([Check(A, 1), Wait(SWEEP)])
+        .thread([Lag(SWEEP), Check(A, 1)])
+        .thread([Check(B, 0)])
+        .check(every_keyed());
+}

@@ -1,0 +1,64 @@
+//! Memory freed while another thread may be reading it, under the real epoch. Each race fails
+//! unless some schedule frees memory before the threads end. Each has a twin that frees too soon.
+
+use tidegate_loom::harness::Algorithm::{SlidingWindowLog, TokenBucket};
+use tidegate_loom::harness::Step::{Check, Collect, Wait};
+use tidegate_loom::harness::Subject::{Boxed, Single};
+use tidegate_loom::harness::{Race, SWEEP};
+use tidegate_loom::sync::Reclaim::{AtOnce, ByEpoch};
+
+use crate::{A, B};
+
+fn table_is_replaced() -> Race {
+    Race::new(2)
+        .before([Check(A, 1)])
+        .thread([Check(A, 1)])
+        .thread([Check(B, 1), Collect])
+}
+
+fn key_is_swept() -> Race {
+    Race::new(1)
+        .before([Check(A, 1), Wait(SWEEP)])
+        .thread([Check(A, 0)])
+        .thread([Check(B, 0), Collect])
+}
+
+fn ring_is_replaced() -> Race {
+    Race::new(2)
+        .before([Check(A, 1)])
+        .thread([Check(A, 0)])
+        .thread([Check(A, 1), Collect, Collect])
+}
+
+#[test]
+fn a_table_outlives_its_readers() {
+    (table_is_replaced().reclaim(ByEpoch)).check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_swept_key_and_its_ring_outlive_their_readers() {
+    (key_is_swept().reclaim(ByEpoch)).check([Boxed(SlidingWindowLog)]);
+}
+
+#[test]
+fn a_ring_outlives_its_readers() {
+    (ring_is_replaced().reclaim(ByEpoch)).check([Single(SlidingWindowLog)]);
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn a_table_freed_too_soon_is_noticed() {
+    (table_is_replaced().reclaim(AtOnce)).check([Boxed(TokenBucket)]);
+}
+
+#[test]
+#[should_panic(expected = "used after it was freed")]
+fn a_key_freed_too_soon_is_noticed() {
+    (key_is_swept().reclaim(AtOnce)).check([Boxed(SlidingWindowLog)]);
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn a_ring_freed_too_soon_is_noticed() {
+    (ring_is_replaced().reclaim(AtOnce)).check([Single(SlidingWindowLog)]);
+}
