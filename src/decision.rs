@@ -4,8 +4,9 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use crate::algorithm::{Usage, Verdict};
+use crate::algorithm::{Charge, Usage, Verdict};
 use crate::quota::Quota;
+use crate::time::Timestamp;
 
 /// The answer to a check. Its figures are worked out only when they are read.
 ///
@@ -27,6 +28,7 @@ pub struct Decision {
     quota: Quota,
     cost: u64,
     reason: Option<Reason>,
+    at: Timestamp,
     /// What is used right after the decision.
     usage: Usage,
 }
@@ -46,7 +48,13 @@ pub enum Reason {
 
 impl Decision {
     #[inline]
-    pub(crate) fn new(quota: Quota, cost: u64, Verdict { allowed, usage }: Verdict) -> Self {
+    pub(crate) fn new(cost: u64, verdict: Verdict) -> Self {
+        let Verdict {
+            allowed,
+            quota,
+            at,
+            usage,
+        } = verdict;
         let reason = match allowed {
             true => None,
             false if cost > quota.burst() => Some(Reason::CostAboveCapacity),
@@ -56,6 +64,7 @@ impl Decision {
             quota,
             cost,
             reason,
+            at,
             usage,
         }
     }
@@ -66,13 +75,34 @@ impl Decision {
             used: quota.burst(),
             retry_nanos: wait_nanos,
             reset_nanos: wait_nanos,
+            delay_nanos: 0,
         };
+        let (reason, at) = (Some(Reason::TooManyKeys), Timestamp::EPOCH);
         Self {
             quota,
             cost,
-            reason: Some(Reason::TooManyKeys),
+            reason,
+            at,
             usage,
         }
+    }
+
+    /// What an admission charged.
+    pub(crate) fn charge(&self) -> Charge {
+        let Self {
+            quota,
+            cost,
+            at,
+            usage,
+            ..
+        } = *self;
+        let verdict = Verdict {
+            allowed: self.is_allowed(),
+            quota,
+            at,
+            usage,
+        };
+        Charge { cost, verdict }
     }
 
     /// Whether the request may go ahead.
@@ -132,7 +162,10 @@ impl Decision {
     pub fn into_result(self) -> Result<Self, Refusal> {
         match self.reason {
             None => Ok(self),
-            Some(_) => Err(Refusal(self)),
+            Some(_) => Err(Refusal {
+                decision: self,
+                member: None,
+            }),
         }
     }
 
@@ -179,19 +212,44 @@ impl fmt::Debug for Decision {
 /// assert_eq!(handle(&limiter).unwrap_err().decision().remaining(), 0);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal(Decision);
+pub struct Refusal {
+    decision: Decision,
+    member: Option<usize>,
+}
 
 impl Refusal {
-    /// The decision that refused the request.
+    /// The refusal with the longest wait, and the first of those, unless all are allowed.
+    pub(crate) fn longest(decisions: &[Decision], is_group: bool) -> Option<Self> {
+        let refusals = decisions
+            .iter()
+            .enumerate()
+            .filter(|(_, each)| !each.is_allowed());
+        let wait = |(_, each): &(usize, &Decision)| each.retry_after().unwrap_or(Duration::MAX);
+        let (index, &decision) = refusals.rev().max_by_key(wait)?;
+        let member = is_group.then_some(index);
+        Some(Self { decision, member })
+    }
+
+    /// The decision that refused the request. In a group, that with the longest wait.
     pub fn decision(&self) -> Decision {
-        self.0
+        self.decision
+    }
+
+    /// The position of that limit in its group, from zero. `None` outside a group.
+    pub fn refused_by(&self) -> Option<usize> {
+        self.member
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Decision { quota, cost, .. } = self.0;
-        match (self.0.reason, self.0.retry_after()) {
+        let Decision {
+            quota,
+            cost,
+            reason,
+            ..
+        } = self.decision;
+        match (reason, self.decision.retry_after()) {
             (_, None) => write!(f, "a cost of {cost} can never pass a limit of {quota}"),
             (Some(Reason::TooManyKeys), Some(wait)) => {
                 write!(

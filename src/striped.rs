@@ -34,6 +34,7 @@ type Stripe = WordCell<Position>;
 /// - A request that its own stripe can pay sees no other. Its `remaining` and `reset_after` assume
 ///   that the others are empty.
 /// - A refusal reads every stripe, so it is slower than a `Limiter`'s.
+/// - It only checks: no receipts, groups, waiting or changes of quota.
 pub struct StripedLimiter {
     bucket: Bucket,
     clock: Clock,
@@ -53,7 +54,7 @@ impl StripedLimiter {
         let most = 1 << quota.burst().min(MAX_STRIPES as u64).ilog2();
         let stripes = tuning::cores().next_power_of_two().min(most);
         Self {
-            bucket: Bucket::new(quota, Flow::Continuous, clock.exact()),
+            bucket: Bucket::with_flow(quota, Flow::Continuous, clock.exact()),
             clock,
             stripes: (0..stripes).map(|_| CachePadded::default()).collect(),
         }
@@ -71,7 +72,8 @@ impl StripedLimiter {
         let count = self.stripes.len() as u64;
         let stripe = self.stripe(sync::thread_lane());
         let position = stripe.inspect().0;
-        let level = self.bucket.level(position, self.clock.quick().now);
+        let now = self.clock.quick().now;
+        let level = self.bucket.level(position, now);
         if cost > 0
             && let Some(charged) = self.bucket.charge(level, cost.saturating_mul(count))
         {
@@ -81,33 +83,37 @@ impl StripedLimiter {
                     used: quota.burst() - ((quota.burst() - charged.used(quota)) >> count.ilog2()),
                     retry_nanos: 0,
                     reset_nanos: self.bucket.refill_nanos(),
+                    delay_nanos: 0,
                 };
-                return Decision::new(
-                    quota,
-                    cost,
-                    Verdict {
-                        allowed: true,
-                        usage,
-                    },
-                );
+                return Decision::new(cost, self.verdict(true, now, usage));
             }
             sync::change_lane();
         }
-        Decision::new(self.bucket.quota(), cost, self.check_all_stripes(cost))
+        Decision::new(cost, self.check_all_stripes(cost))
     }
 
     #[inline(never)]
     fn check_all_stripes(&self, cost: u64) -> Verdict {
         let now = self.clock.exact();
-        let fits = |pool: Pool<'_>| {
-            let price = pool.price(cost);
-            (price <= pool.free_ticks()).then_some(price)
-        };
-        let allowed = (self.with_pool(now, fits)).is_some_and(|price| self.gather(price, now));
-        let usage = self.with_pool(now, |pool| {
-            pool.usage((!allowed).then_some(cost.min(self.bucket.quota().burst())))
+        let refused_cost = cost.min(self.bucket.quota().burst());
+        let price = self.with_pool(now, |pool| match pool.price(cost) {
+            price if price <= pool.free_ticks() => Ok(price),
+            _ => Err(pool.usage(Some(refused_cost))),
         });
-        Verdict { allowed, usage }
+        let allowed = price.is_ok_and(|price| self.gather(price, now));
+        let after = || self.with_pool(now, |pool| pool.usage((!allowed).then_some(refused_cost)));
+        self.verdict(allowed, now, price.err().unwrap_or_else(after))
+    }
+
+    #[inline(always)]
+    fn verdict(&self, allowed: bool, at: Timestamp, usage: Usage) -> Verdict {
+        let quota = self.bucket.quota();
+        Verdict {
+            allowed,
+            quota,
+            at,
+            usage,
+        }
     }
 
     /// Takes `ticks` from whichever stripes have some, or gives back what it took.

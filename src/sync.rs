@@ -2,7 +2,8 @@
 //! their own version of this module.
 
 use std::cell::Cell;
-pub use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+pub use std::sync::Mutex;
+pub use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, fence};
 
 pub use atomic::Atomic;
 pub use crossbeam_epoch::Guard;

@@ -1,7 +1,7 @@
 //! The library's own source, compiled against loom's atomics and tiny tables, and a harness that
 //! races threads through its public API. The models are in `tests/models`.
 
-// Every module of `src/lib.rs` but `sync` and `tuning`.
+// Every module of `src/lib.rs` but `sync`, `tuning`, and those that hold no protocol.
 #[path = "../../src/algorithm/mod.rs"]
 mod algorithm;
 #[path = "../../src/cell/mod.rs"]
@@ -12,6 +12,8 @@ mod clock;
 mod decision;
 #[path = "../../src/keyed/mod.rs"]
 mod keyed;
+#[path = "../../src/limit/mod.rs"]
+mod limit;
 #[path = "../../src/limiter.rs"]
 mod limiter;
 #[path = "../../src/map/mod.rs"]
@@ -24,19 +26,23 @@ mod rule;
 mod striped;
 #[path = "../../src/time.rs"]
 mod time;
+#[path = "../../src/wait/mod.rs"]
+mod wait;
 
 pub mod harness;
 pub mod sync;
 mod tuning;
 
 pub use algorithm::{
-    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+    Adjustable, FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
 };
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
-pub use keyed::{KeyedLimiter, KeyedLimiterBuilder};
+pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
+pub use limit::{Group, GroupDecision, Limit, Limits, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};
 pub use quota::{Quota, QuotaError};
-pub use rule::Algorithm;
+pub use rule::{Algorithm, Refundable};
 pub use striped::StripedLimiter;
+pub use wait::{KeyedQueue, Queue, WaitError};

@@ -141,3 +141,58 @@ impl SlidingWindowLog {
         self
     }
 }
+
+/// Any of the five algorithms, with a quota that can change while the limiter runs.
+///
+/// A key can then be checked [under a plan](crate::Key::under) of its own, and the limiter's quota
+/// can be [replaced](crate::KeyedLimiter::set_quota). A key moves to its new quota at its next
+/// check, and keeps the amount that it has used. If that is more than the new capacity, the key has
+/// nothing left, and recovers as if it had used just that capacity; a log's entries expire in turn.
+///
+/// Each key takes one more allocation, of about 200 bytes, and another when its quota changes.
+///
+/// ```
+/// use tidegate::{Adjustable, Limiter, TokenBucket, quota};
+///
+/// let limiter = Limiter::new(Adjustable::new(TokenBucket::new(quota!("10/d"))));
+/// assert_eq!(limiter.check_n(10).remaining(), 0);
+///
+/// limiter.set_quota(quota!("100/d"));
+/// assert_eq!(limiter.check().remaining(), 89);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Adjustable<A>(pub(crate) A);
+
+impl<A> Adjustable<A> {
+    /// The algorithm's own quota is the one to start with.
+    pub const fn new(algorithm: A) -> Self {
+        Self(algorithm)
+    }
+}
+
+/// An algorithm with its options, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Kind {
+    TokenBucket { interval_refill: bool },
+    LeakyBucket,
+    FixedWindow,
+    SlidingWindowCounter,
+    SlidingWindowLog { log_refused: bool },
+}
+
+impl Kind {
+    /// Whether a refusal is charged too.
+    pub fn logs_refusals(self) -> bool {
+        self == Self::SlidingWindowLog { log_refused: true }
+    }
+
+    /// The quota as this algorithm uses it: only the buckets have a burst.
+    #[inline]
+    pub fn reading_of(self, quota: Quota) -> Quota {
+        match self {
+            Self::TokenBucket { .. } | Self::LeakyBucket => quota,
+            _ => quota.without_burst(),
+        }
+    }
+}

@@ -1,8 +1,9 @@
 //! The sliding window counter: this window's count, plus the share of the previous window's that
 //! a window ending now would still cover.
 
+use super::amendment::DEBT_CEILING;
 use super::fraction::Fraction;
-use super::{Transition, Usage, Word};
+use super::{Amendment, Kind, Surplus, Transition, Usage, Word};
 use crate::quota::Quota;
 use crate::time::Timestamp;
 
@@ -12,7 +13,7 @@ use crate::time::Timestamp;
 /// ```
 /// `window` is the period in which `current` was last charged. The Unix epoch's is number one, so
 /// that no state written is zero.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Counts {
     window: u64,
     previous: u64,
@@ -50,18 +51,16 @@ pub struct Counter {
     windows_per_nano: Fraction,
 }
 
-impl Counter {
-    pub fn new(quota: Quota) -> Self {
+impl Transition for Counter {
+    type State = Counts;
+    type Level = Level;
+
+    fn new(_: Kind, quota: Quota, _: Timestamp) -> Self {
         Self {
             quota,
             windows_per_nano: Fraction::new(1, quota.period_nanos()),
         }
     }
-}
-
-impl Transition for Counter {
-    type State = Counts;
-    type Level = Level;
 
     #[inline]
     fn quota(&self) -> Quota {
@@ -95,6 +94,36 @@ impl Transition for Counter {
         level.counts.current += cost;
         // floor(previous * nanos_left / period) <= room, without the division.
         (level.weighted_previous() < times_period(room + 1, self.quota)).then_some(level)
+    }
+
+    fn amend(&self, mut level: Level, amendment: Amendment) -> Level {
+        let room = (DEBT_CEILING * self.quota.count()).saturating_sub(level.used(self.quota));
+        let counts = &mut level.counts;
+        match amendment {
+            Amendment::Reset => (counts.previous, counts.current) = (0, 0),
+            Amendment::Overdraw(charge) => counts.current += charge.cost.min(room),
+            Amendment::Undo(charge) | Amendment::Refund(charge) => {
+                if let Usage::Counter(charged) = charge.verdict.usage
+                    && charge.verdict.quota.period() == self.quota.period()
+                {
+                    match counts.window.wrapping_sub(charged.counts.window) {
+                        0 => counts.current = counts.current.saturating_sub(charge.cost),
+                        1 => counts.previous = counts.previous.saturating_sub(charge.cost),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        level
+    }
+
+    fn inherit(&self, old: Quota, level: Level, now: Timestamp, _: &mut Surplus) -> Level {
+        if old.period() == self.quota.period() {
+            return level;
+        }
+        let mut inherited = self.level(Counts::default(), now);
+        inherited.counts.current = level.used(old).min(Counts::COUNT_MASK);
+        inherited
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! The arithmetic of the five algorithms. Everything here is pure: no atomics and no clock.
 
+mod amendment;
 pub mod bucket;
 mod choice;
 pub mod counter;
@@ -9,7 +10,10 @@ pub mod stripes;
 
 use std::time::Duration;
 
-pub use choice::{FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket};
+pub use amendment::{Amendment, Charge};
+pub use choice::{
+    Adjustable, FixedWindow, Kind, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+};
 
 use crate::quota::Quota;
 use crate::time::Timestamp;
@@ -23,21 +27,55 @@ pub trait Word: Copy + PartialEq {
 }
 
 /// An algorithm whose whole state is one word.
-pub trait Transition {
-    type State: Word;
+pub trait Transition: Send + Sync + 'static {
+    type State: Word + Default + 'static;
     /// The state unpacked and brought up to some time.
     type Level: Copy + Into<Usage>;
 
+    fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self;
     fn quota(&self) -> Quota;
     fn level(&self, state: Self::State, now: Timestamp) -> Self::Level;
     /// The level after paying `cost`, if it fits.
     fn charge(&self, level: Self::Level, cost: u64) -> Option<Self::Level>;
+    fn amend(&self, level: Self::Level, amendment: Amendment) -> Self::Level;
+    /// The level that keeps what was used under another quota, `old`.
+    fn inherit(
+        &self,
+        old: Quota,
+        level: Self::Level,
+        now: Timestamp,
+        surplus: &mut Surplus,
+    ) -> Self::Level;
+    /// Never all zeros.
     fn pack(&self, level: Self::Level) -> Self::State;
+
+    /// The state had the charge been made when it was `due`, for a waiter whose timer was late.
+    /// `None` if it should count as of now.
+    #[inline]
+    fn backdate(
+        &self,
+        _before: Self::State,
+        _charged: Self::Level,
+        _due: Timestamp,
+    ) -> Option<Self::State> {
+        None
+    }
+}
+
+/// What a key had used beyond the capacity of its new quota. It holds nothing up, but counts again
+/// if the quota changes before `until`, so that changing it and back frees nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Surplus {
+    pub cost: u64,
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Copy)]
 pub struct Verdict {
     pub allowed: bool,
+    pub quota: Quota,
+    /// The time as of which it was judged.
+    pub at: Timestamp,
     /// What is used right after the verdict.
     pub usage: Usage,
 }
@@ -51,6 +89,7 @@ pub enum Usage {
         used: u64,
         retry_nanos: u64,
         reset_nanos: u64,
+        delay_nanos: u64,
     },
 }
 
@@ -87,7 +126,8 @@ impl Usage {
     pub fn delay(&self, quota: Quota, cost: u64) -> Duration {
         match self {
             Self::Bucket(level) => Duration::from_nanos(level.delay_nanos(quota, cost)),
-            _ => Duration::ZERO,
+            Self::Counter(_) => Duration::ZERO,
+            Self::Known { delay_nanos, .. } => Duration::from_nanos(*delay_nanos),
         }
     }
 }

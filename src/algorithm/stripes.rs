@@ -17,8 +17,7 @@ pub struct Pool<'a> {
 impl Pool<'_> {
     /// The ticks to take, from any stripes, for `cost`.
     pub fn price(&self, cost: u64) -> u128 {
-        (u128::from(cost) * self.levels.len() as u128)
-            .saturating_mul(self.bucket.ticks_per_token().into())
+        (u128::from(cost) * self.levels.len() as u128).saturating_mul(self.bucket.ticks(1).into())
     }
 
     pub fn free_ticks(&self) -> u128 {
@@ -33,6 +32,7 @@ impl Pool<'_> {
             used: quota.burst() - (self.free_ticks() / self.price(1)) as u64,
             retry_nanos: refused_cost.map_or(0, nanos_until_fits),
             reset_nanos: nanos_for(self.levels.iter().map(Level::debt).max().unwrap_or(0)),
+            delay_nanos: 0,
         }
     }
 

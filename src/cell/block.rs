@@ -40,6 +40,11 @@ impl<H, T> Block<H, T> {
     }
 
     #[inline]
+    pub fn start(self) -> NonNull<H> {
+        self.start
+    }
+
+    #[inline]
     pub fn as_ptr(self) -> *mut H {
         self.start.as_ptr()
     }

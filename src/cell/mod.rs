@@ -3,13 +3,15 @@
 #[allow(unsafe_code)]
 mod block;
 #[allow(unsafe_code)]
-mod ring;
+mod pointer;
 #[allow(unsafe_code)]
+mod ring;
 mod ring_cell;
 mod word;
 
 pub use block::Block;
-pub use ring_cell::RingCell;
+pub use pointer::{Loaded, PointerCell};
+pub use ring_cell::{LogView, RingCell};
 pub use word::{Bits, WordCell};
 
 /// The cell is being moved to a new table. Finish the move, and look the key up again.

@@ -5,29 +5,43 @@
 //! Every change thus goes through one word: while it is unchanged, so is the ring. Totals never
 //! wrap, so a word cannot return to an old value.
 
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::pointer::Pointer;
 use super::{Block, WordCell};
 use crate::algorithm::log::{Append, Entries, Entry};
 use crate::sync::AtomicUsize;
+use crate::time::Timestamp;
 
 pub struct Header {
     len: usize,
+    rewritten_at: Timestamp,
     /// The slot of a recent entry, where the search for the newest starts.
     hint: AtomicUsize,
     /// The slot of a recent base. Relaxed: it is only a guess.
     base_hint: AtomicUsize,
 }
 
-#[derive(Clone, Copy)]
 pub struct Ring(Block<Header, WordCell<Entry>>);
 
+// SAFETY: a ring owns its block, which holds only integers and atomics.
+unsafe impl Send for Ring {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Ring {}
+
 impl Ring {
-    /// A ring of `len` slots that holds `count` entries. Every other slot holds the base.
-    pub fn new(len: usize, count: usize, entry: impl Fn(usize) -> Entry) -> Self {
+    /// A ring of `len` slots that holds `count` entries, at least one. The rest hold the base.
+    pub fn new(
+        len: usize,
+        count: usize,
+        rewritten_at: Timestamp,
+        entry: impl Fn(usize) -> Entry,
+    ) -> Self {
         let header = Header {
             len,
+            rewritten_at,
             hint: AtomicUsize::new(count),
             base_hint: AtomicUsize::new(0),
         };
@@ -37,32 +51,34 @@ impl Ring {
         };
         Self(Block::new(header, len, slot))
     }
+}
 
-    pub fn address(self) -> u64 {
-        self.0.as_ptr().expose_provenance() as u64
-    }
-
-    #[inline]
-    pub fn from_address(address: u64) -> Option<Self> {
-        let start = NonNull::new(std::ptr::with_exposed_provenance_mut(address as usize))?;
-        Some(Self(Block::from_ptr(start)))
-    }
-
-    /// # Safety
-    /// The ring came from `new`, and nothing uses it afterwards.
-    pub unsafe fn free(self) {
-        // SAFETY: the header holds the length that the block was made with.
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: the ring owns the block, whose header holds the length that it was made with.
         unsafe { self.0.free(self.0.header().len) }
     }
+}
 
-    /// # Safety
-    /// The ring came from `new` and is not freed during `'a`.
+impl Pointer for Ring {
+    type Target = Header;
+    type Ref<'a> = Snapshot<'a>;
+
+    fn into_raw(self) -> NonNull<Header> {
+        ManuallyDrop::new(self).0.start()
+    }
+
+    unsafe fn from_raw(raw: NonNull<Header>) -> Self {
+        Self(Block::from_ptr(raw))
+    }
+
     #[inline(always)]
-    pub unsafe fn snapshot<'a>(self) -> Snapshot<'a> {
+    unsafe fn borrow<'a>(raw: NonNull<Header>) -> Snapshot<'a> {
+        let block: Block<Header, WordCell<Entry>> = Block::from_ptr(raw);
         // Most rings are short, and the rest of one then arrives along with its header.
-        self.0.prefetch(2);
+        block.prefetch(2);
         // SAFETY: the caller keeps the block alive, and the header holds its length.
-        let (header, slots) = unsafe { (self.0.header(), self.0.items(self.0.header().len)) };
+        let (header, slots) = unsafe { (block.header(), block.items(block.header().len)) };
         // Acquire: pairs with the Release in `append`, so the slot is seen with its entry in it.
         let mut slot = header.hint.load(Acquire);
         let mut newest = slots[slot].inspect().0;
@@ -107,6 +123,11 @@ impl Snapshot<'_> {
             newest: Entry::default(),
             sealed: true,
         }
+    }
+
+    #[inline]
+    pub fn has_no_ring(&self) -> bool {
+        self.header.is_none()
     }
 
     #[inline]
@@ -164,6 +185,12 @@ impl Entries for Snapshot<'_> {
             0 => self.oldest,
             _ => self.slots[self.slot_of(index)].inspect().0,
         }
+    }
+
+    #[inline]
+    fn rewritten_at(&self) -> Timestamp {
+        self.header
+            .map_or(Timestamp::EPOCH, |header| header.rewritten_at)
     }
 
     #[inline]

@@ -33,6 +33,8 @@ enum Source {
     Fast(&'static SystemClock),
     System(&'static SystemClock),
     Manual(ManualClock),
+    #[cfg(feature = "tokio")]
+    Tokio(Timestamp, tokio::time::Instant),
 }
 
 impl Clock {
@@ -52,6 +54,17 @@ impl Clock {
     /// The operating system's monotonic clock, read on every check.
     pub fn system() -> Self {
         Self(Source::System(SystemClock::get()))
+    }
+
+    /// Tokio's clock, for tests that pause it. Make it and use it inside the runtime.
+    ///
+    /// A runtime whose time has been paused reads it under a lock.
+    #[cfg(feature = "tokio")]
+    pub fn tokio() -> Self {
+        Self(Source::Tokio(
+            SystemClock::get().now(),
+            tokio::time::Instant::now(),
+        ))
     }
 
     /// The current time.
@@ -76,6 +89,8 @@ impl Clock {
         match &self.0 {
             Source::Fast(system) | Source::System(system) => system.now(),
             Source::Manual(manual) => manual.timestamp(),
+            #[cfg(feature = "tokio")]
+            Source::Tokio(wall, start) => wall.plus(crate::time::saturating_nanos(start.elapsed())),
         }
     }
 }

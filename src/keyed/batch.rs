@@ -6,7 +6,7 @@ use super::KeyedLimiter;
 use crate::clock::Reading;
 use crate::decision::Decision;
 use crate::map::{KeyRef, Lookup};
-use crate::rule::{Algorithm, Rule};
+use crate::rule::{Algorithm, Request, Rule};
 use crate::sync;
 
 /// More would hold a pin for longer, and prefetch no better.
@@ -49,17 +49,15 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
             }
             let mut now = self.clock.quick().now;
             for &(lookup, cost) in run[..len].iter().flatten() {
-                let attempt = |cell| {
-                    self.map
-                        .ledger()
-                        .attempt(cell, cost, || Reading::early(now))
-                };
+                let request = Request::check(cost);
+                let attempt =
+                    |cell| (self.map.ledger()).attempt(cell, request, || Reading::early(now));
                 if let Some(Ok(verdict)) = self.map.find(lookup, &guard).map(attempt) {
-                    each(self.decision(cost, Ok(verdict)));
+                    each(Decision::new(cost, verdict));
                 } else {
                     let outcome;
-                    (outcome, now) = self.check_thoroughly(lookup.key, cost, &guard);
-                    each(self.decision(cost, outcome));
+                    (outcome, now) = self.decide_thoroughly(lookup.key, request, &guard);
+                    each(self.decision(request, outcome));
                 }
             }
             self.map.sweep_if_due(now, &guard);

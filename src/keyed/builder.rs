@@ -8,6 +8,7 @@ use super::KeyedLimiter;
 use crate::clock::Clock;
 use crate::map::{Cap, Map, WhenFull};
 use crate::rule::{Algorithm, Rule};
+use crate::wait::Bell;
 
 /// Settings for a [`KeyedLimiter`], from [`KeyedLimiter::builder`].
 ///
@@ -65,11 +66,13 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
     pub fn build(self) -> KeyedLimiter<K, A> {
         let clock = self.clock.unwrap_or_default();
         let start = clock.exact();
-        let rule = self.algorithm.rule(start);
-        let period = rule.quota().period();
+        let (kind, quota) = self.algorithm.describe();
+        let cap = Cap::new(self.max_keys, self.when_full);
         KeyedLimiter {
-            map: Map::new(rule, Cap::new(self.max_keys, self.when_full), period, start),
+            map: Map::new(Rule::new(kind, quota, start), cap, quota.period(), start),
             clock,
+            kind,
+            bell: Bell::new(),
         }
     }
 }

@@ -46,4 +46,9 @@ impl Cap {
             keep,
         }
     }
+
+    /// Whether a shard of `len` keys, none of them recovered, refuses a new one.
+    pub fn refuses_at(&self, len: usize) -> bool {
+        self.keep.is_none() && len >= self.full_at
+    }
 }

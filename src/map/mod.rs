@@ -10,10 +10,12 @@ mod scan;
 #[allow(unsafe_code)]
 mod shard;
 mod size;
+mod strict;
 mod sweep;
 #[allow(unsafe_code)]
 mod table;
 
+use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -23,13 +25,14 @@ use crossbeam_utils::CachePadded;
 pub use key::{KeyRef, Lookup};
 use rebuild::Pending;
 use shard::Shard;
+pub use strict::Full;
 use sweep::Schedule;
 use table::Table;
 
 use crate::cell::{Cell, Frozen};
 use crate::clock::Stopwatch;
 use crate::sync::{self, AtomicU64, Guard};
-use crate::time::{Timestamp, saturating_nanos};
+use crate::time::Timestamp;
 use crate::tuning;
 
 /// What the map asks about a cell, frozen or not, to choose the keys that leave.
@@ -49,15 +52,10 @@ pub trait Ledger {
 }
 
 /// Ordered by what is owed, and then by how long it takes to recover.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Debt {
     pub owed: u64,
     pub lasts: Duration,
-}
-
-/// There is no room for a new key for at least this long.
-pub struct Full {
-    pub nanos: u64,
 }
 
 pub struct Map<K: 'static, L: Ledger> {
@@ -98,6 +96,30 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
 
     pub fn dropped_keys(&self) -> u64 {
         self.dropped_keys.load(Relaxed)
+    }
+
+    /// Up to `count` keys that owe something, with how much, the most first.
+    pub fn most_owing(&self, count: usize, now: Timestamp) -> Vec<(K, u64)>
+    where
+        K: Clone,
+    {
+        let mut most: Vec<(K, u64)> = Vec::new();
+        for shard in &self.shards {
+            let to_beat = most.get(count.wrapping_sub(1)).map_or(0, |(_, owed)| *owed);
+            let guard = sync::pin();
+            let Some(table) = shard.load(&guard) else {
+                continue;
+            };
+            for occupant in table.occupants() {
+                let owed = self.ledger.debt(occupant.cell, now, &guard).owed;
+                if owed > to_beat {
+                    most.push((table.key_of(&occupant), owed));
+                }
+            }
+            most.sort_by_key(|(_, owed)| Reverse(*owed));
+            most.truncate(count);
+        }
+        most
     }
 
     #[inline(always)]
@@ -169,50 +191,10 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                 if let Ok(result) = action(cell, time) {
                     return Ok(result);
                 }
-            } else if self.cap.keep.is_none() && len >= self.cap.full_at {
+            } else if self.cap.refuses_at(len) && !strict::is_amended(table) {
                 self.expect_room(table, time, guard)?;
             }
             self.rebuild(shard, table, time.read().now, Pending::Keep, guard);
-        }
-    }
-
-    /// Fails if rebuilding a full table, which drops only recovered keys, would make no room.
-    fn expect_room(
-        &self,
-        table: Table<'_, K, L::Cell>,
-        time: &mut Stopwatch<'_>,
-        guard: &Guard,
-    ) -> Result<(), Full> {
-        time.sharpen();
-        let now = time.read().now;
-        // Relaxed: any value stored is a valid bound, and it guards no data.
-        let full_until = &table.header().full_until;
-        let mut until = Timestamp::from_nanos(full_until.load(Relaxed));
-        if until <= now {
-            let (mut shortest, mut has_pending) = (Duration::MAX, false);
-            for key in table.occupants() {
-                match key.cell.is_fresh() {
-                    true => has_pending = true,
-                    false => shortest = shortest.min(self.ledger.debt(key.cell, now, guard).lasts),
-                }
-            }
-            if shortest.is_zero() {
-                return Ok(());
-            }
-            // How long a pending key will stay is not known yet.
-            until = now.plus(if has_pending {
-                1
-            } else {
-                saturating_nanos(shortest)
-            });
-            full_until.store(until.nanos(), Relaxed);
-        }
-        // A table on its way out may be full only of late inserts, which will be discarded.
-        match table.is_freezing() {
-            true => Ok(()),
-            false => Err(Full {
-                nanos: until.nanos_since(now).max(1),
-            }),
         }
     }
 

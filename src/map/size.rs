@@ -19,7 +19,7 @@ impl Size {
 
     /// The smallest size with room for `keys`. The largest holds a shard of the largest cap.
     pub fn with_room(keys: usize) -> Self {
-        let fits = |size: &Self| size.quarter_groups() % 4 == 0 && size.room() >= keys;
+        let fits = |size: &Self| size.quarter_groups().is_multiple_of(4) && size.room() >= keys;
         let smallest = (0..Self::COUNT).map(Self).find(fits);
         smallest.expect("the cap keeps a shard within the largest size")
     }

@@ -33,6 +33,8 @@ pub struct Header {
     pub room: usize,
     /// Once the table is full: no key in it recovers before this time, in Unix nanoseconds.
     pub full_until: AtomicU64,
+    /// Not zero once a key of the full table has been given something back.
+    pub amended: AtomicU64,
 }
 
 const _: () = assert!(align_of::<Header>() >= Size::COUNT);
@@ -73,6 +75,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
             len: AtomicUsize::new(len),
             room,
             full_until: AtomicU64::new(0),
+            amended: AtomicU64::new(0),
         };
         let group = |_| Group {
             keys: array::from_fn(|_| AtomicU64::new(EMPTY)),
@@ -198,6 +201,14 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
     pub fn hash_of(self, occupant: &Occupant<'g, C>, hasher: &RandomState) -> u64 {
         // SAFETY: a key lives at least as long as any table that holds it.
         unsafe { key::hash_of::<K>(occupant.word, hasher) }
+    }
+
+    pub fn key_of(self, occupant: &Occupant<'g, C>) -> K
+    where
+        K: Clone,
+    {
+        // SAFETY: a key lives at least as long as any table that holds it.
+        unsafe { key::copy::<K>(occupant.word) }
     }
 
     /// Copies in an occupant of the frozen table `from`.

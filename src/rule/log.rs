@@ -1,9 +1,9 @@
 //! One attempt on a log: take a snapshot of the ring, judge, and append or confirm.
 
-use super::{Retry, Rule};
-use crate::algorithm::Verdict;
-use crate::algorithm::log::{Entries, Log};
-use crate::cell::RingCell;
+use super::{Portable, Request, Retry, Rule, debt_of};
+use crate::algorithm::log::{Entries, Log, Transcript};
+use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
+use crate::cell::{Cell, LogView, RingCell};
 use crate::clock::Reading;
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
@@ -11,8 +11,13 @@ use crate::sync::{self, Guard};
 use crate::time::Timestamp;
 
 impl Rule for Log {
+    fn new(kind: Kind, quota: Quota, _: Timestamp) -> Self {
+        let log_refused = kind.logs_refusals();
+        Self { quota, log_refused }
+    }
+
     #[inline]
-    fn quota(&self) -> Quota {
+    fn quota(&self, _: Option<Quota>) -> Quota {
         self.quota
     }
 
@@ -20,21 +25,64 @@ impl Rule for Log {
     fn attempt(
         &self,
         cell: &RingCell,
-        cost: u64,
+        request: Request,
         read_time: impl FnOnce() -> Reading,
     ) -> Result<Verdict, Retry> {
         let guard = sync::pin();
-        let log = cell.load(&guard)?;
+        let log = LogView::new(cell.load(&guard)?);
         let time = read_time();
-        let judgement = self.judge(&log.entries, time.now, cost);
-        if !time.is_exact() && (log.is_fresh() || time.latest.nanos() >= judgement.stands_until) {
+        let judgement = self.judge(&log.entries, time.now, request.cost);
+        let needs_exact_time =
+            log.entries.has_no_ring() || time.latest.nanos() >= judgement.stands_until;
+        if needs_exact_time && !time.is_exact() {
             return Err(Retry::Unsure);
         }
         let stands = match judgement.append {
-            Some(append) => log.append(append, self.quota.count()),
-            None => log.entries.is_current(),
+            Some(append) if request.charges() => log.append(append, self.quota.count()),
+            _ => log.entries.is_current(),
         };
         stands.then_some(judgement.verdict).ok_or(Retry::Raced)
+    }
+
+    fn amend(
+        &self,
+        cell: &RingCell,
+        amendment: Amendment,
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<(), Retry> {
+        let guard = sync::pin();
+        let log = LogView::new(cell.load(&guard)?);
+        let now = read_time().now;
+        let before = Transcript::of(&log.entries).without_expired(now);
+        if !log.entries.is_current() {
+            return Err(Retry::Raced);
+        }
+        let after = before.clone().amended(amendment, self.quota, now);
+        match after == before || log.rewrite(&after, now) {
+            true => Ok(()),
+            false => Err(Retry::Raced),
+        }
+    }
+}
+
+impl Portable for Log {
+    type Copy = Transcript;
+
+    fn copy(cell: &RingCell, guard: &Guard) -> Transcript {
+        // A thread may hold the ring of a frozen cell already, and its append must not be lost.
+        let is_final = cell.is_frozen();
+        loop {
+            let entries = LogView::new(cell.inspect(guard)).entries;
+            let transcript = Transcript::of(&entries);
+            if (is_final && entries.seal()) || (!is_final && entries.is_current()) {
+                return transcript;
+            }
+        }
+    }
+
+    fn inherit(&self, old: &Self, copy: Transcript, now: Timestamp, _: &mut Surplus) -> RingCell {
+        let moved = copy.without_expired(now).moved(old.quota, self.quota);
+        RingCell::holding(&moved.without_expired(now), now)
     }
 }
 
@@ -43,13 +91,16 @@ impl Ledger for Log {
 
     #[inline]
     fn has_recovered(&self, cell: &RingCell, at: Timestamp, guard: &Guard) -> bool {
-        cell.inspect(guard).newest().has_expired(at)
+        LogView::new(cell.inspect(guard))
+            .entries
+            .newest()
+            .has_expired(at)
     }
 
     fn close_if_recovered(&self, cell: &RingCell, at: Timestamp, guard: &Guard) -> bool {
         // A thread may hold the ring already, and its append must not be lost with it.
         loop {
-            let entries = cell.inspect(guard);
+            let entries = LogView::new(cell.inspect(guard)).entries;
             if !entries.newest().has_expired(at) {
                 return false;
             }
@@ -61,13 +112,10 @@ impl Ledger for Log {
 
     fn debt(&self, cell: &RingCell, now: Timestamp, guard: &Guard) -> Debt {
         loop {
-            let entries = cell.inspect(guard);
+            let entries = LogView::new(cell.inspect(guard)).entries;
             let usage = self.judge(&entries, now, 0).verdict.usage;
             if entries.is_current() {
-                return Debt {
-                    owed: usage.used(self.quota).min(self.quota.count()),
-                    lasts: usage.reset_after(self.quota),
-                };
+                return debt_of(usage, self.quota);
             }
         }
     }

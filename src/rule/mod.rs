@@ -1,79 +1,127 @@
 //! Each algorithm joined to its atomic cell.
 
+mod adjustable;
+mod choice;
 mod log;
 mod word;
 
-use std::fmt::Debug;
+pub use choice::{Algorithm, Refundable};
 
-use crate::algorithm::bucket::{Bucket, Flow};
-use crate::algorithm::counter::Counter;
-use crate::algorithm::log::Log;
-use crate::algorithm::{
-    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket, Verdict,
-};
+use crate::algorithm::{Amendment, Kind, Surplus, Usage, Verdict};
 use crate::cell::Frozen;
 use crate::clock::{Reading, Stopwatch};
-use crate::map::Ledger;
+use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
+use crate::sync::Guard;
 use crate::time::Timestamp;
 
-/// One of the five algorithms. The trait is sealed.
-///
-/// ```
-/// use tidegate::{Algorithm, FixedWindow, Limiter, TokenBucket, quota};
-///
-/// fn first_verdict(algorithm: impl Algorithm) -> bool {
-///     Limiter::new(algorithm).check().is_allowed()
-/// }
-///
-/// assert!(first_verdict(TokenBucket::new(quota!("1/s"))));
-/// assert!(first_verdict(FixedWindow::new(quota!("1/s"))));
-/// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a rate-limiting algorithm",
-    note = "wrap a quota in one, as in `TokenBucket::new(quota)`"
-)]
-pub trait Algorithm: Sealed + Copy + Debug + Send + Sync + 'static {}
-
-pub trait Sealed {
-    type Rule: Rule;
-
-    /// The rule for a limiter whose life begins at `start`.
-    fn rule(self, start: Timestamp) -> Self::Rule;
+/// A cost to be judged. On the path of a plain check the other fields are constants.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub cost: u64,
+    pub mode: Mode,
+    /// A quota in place of the limiter's. Only an adjustable rule is given one.
+    pub plan: Option<Quota>,
+    /// How long ago a waiter was due.
+    pub late_nanos: u64,
 }
 
-/// An algorithm, ready to run on any number of cells.
-pub trait Rule: Ledger + Send + Sync + 'static {
-    fn quota(&self) -> Quota;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Charge,
+    /// The look that a group or a waiter takes first. It charges nothing, but moves a known key to
+    /// its quota, or the wait that it gives would not hold.
+    Probe,
+    /// Writes nothing.
+    Peek,
+}
 
-    /// Tries once to judge `cost`, and to charge it if it fits. It reads the time after the state.
-    fn attempt(
-        &self,
-        cell: &Self::Cell,
-        cost: u64,
-        read_time: impl FnOnce() -> Reading,
-    ) -> Result<Verdict, Retry>;
-
-    /// Tries until there is a verdict.
-    #[inline]
-    fn check(
-        &self,
-        cell: &Self::Cell,
-        cost: u64,
-        time: &mut Stopwatch<'_>,
-    ) -> Result<Verdict, Frozen> {
-        loop {
-            match self.attempt(cell, cost, || time.read()) {
-                Ok(verdict) => return Ok(verdict),
-                Err(Retry::Raced) => time.repeat(),
-                Err(Retry::Unsure) => time.sharpen(),
-                Err(Retry::Frozen) => return Err(Frozen),
-            }
+impl Request {
+    #[inline(always)]
+    pub fn check(cost: u64) -> Self {
+        Self {
+            cost,
+            mode: Mode::Charge,
+            plan: None,
+            late_nanos: 0,
         }
+    }
+
+    #[inline(always)]
+    pub fn peek(cost: u64) -> Self {
+        Self {
+            mode: Mode::Peek,
+            ..Self::check(cost)
+        }
+    }
+
+    /// The same request, charging nothing.
+    #[inline(always)]
+    pub fn dry(self) -> Self {
+        let mode = if self.charges() {
+            Mode::Probe
+        } else {
+            self.mode
+        };
+        Self { mode, ..self }
+    }
+
+    #[inline(always)]
+    pub fn charges(self) -> bool {
+        self.mode == Mode::Charge
+    }
+
+    /// Whether the cost is one that a key which has used nothing would be charged.
+    #[inline]
+    pub fn is_payable(self, quota: Quota) -> bool {
+        (1..=quota.burst()).contains(&self.cost)
     }
 }
 
-/// Why an attempt came to no verdict. It has charged nothing.
+/// An algorithm, ready to run on any number of cells. Each method makes one attempt, and reads the
+/// time after the state.
+pub trait Rule: Ledger + Send + Sync + Sized + 'static {
+    /// The rule for a limiter whose life begins at `start`.
+    fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self;
+
+    /// The quota that a request with this plan is judged by.
+    fn quota(&self, plan: Option<Quota>) -> Quota;
+
+    /// Judges the request, and charges it if it fits.
+    fn attempt(
+        &self,
+        cell: &Self::Cell,
+        request: Request,
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<Verdict, Retry>;
+
+    /// The time must be exact.
+    fn amend(
+        &self,
+        cell: &Self::Cell,
+        amendment: Amendment,
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<(), Retry>;
+}
+
+/// A rule with one quota, whose keys can be carried over to another.
+pub trait Portable: Rule {
+    type Copy: Default;
+
+    /// The state as it is. If the cell is frozen, it is final.
+    fn copy(cell: &Self::Cell, guard: &Guard) -> Self::Copy;
+
+    /// A cell that keeps what a key had used under the `old` rule.
+    fn inherit(
+        &self,
+        old: &Self,
+        copy: Self::Copy,
+        now: Timestamp,
+        surplus: &mut Surplus,
+    ) -> Self::Cell;
+}
+
+/// Why an attempt came to nothing. It has charged nothing.
 pub enum Retry {
     /// Another thread changed the state, and so made progress.
     Raced,
@@ -89,59 +137,26 @@ impl From<Frozen> for Retry {
     }
 }
 
-impl Algorithm for TokenBucket {}
-
-impl Sealed for TokenBucket {
-    type Rule = Bucket;
-
-    fn rule(self, start: Timestamp) -> Bucket {
-        let flow = match self.interval_refill {
-            true => Flow::Interval,
-            false => Flow::Continuous,
-        };
-        Bucket::new(self.quota, flow, start)
-    }
-}
-
-impl Algorithm for LeakyBucket {}
-
-impl Sealed for LeakyBucket {
-    type Rule = Bucket;
-
-    fn rule(self, start: Timestamp) -> Bucket {
-        Bucket::new(self.quota, Flow::Queued, start)
-    }
-}
-
-impl Algorithm for FixedWindow {}
-
-impl Sealed for FixedWindow {
-    type Rule = Bucket;
-
-    fn rule(self, start: Timestamp) -> Bucket {
-        Bucket::new(self.quota, Flow::Interval, start)
-    }
-}
-
-impl Algorithm for SlidingWindowCounter {}
-
-impl Sealed for SlidingWindowCounter {
-    type Rule = Counter;
-
-    fn rule(self, _start: Timestamp) -> Counter {
-        Counter::new(self.quota)
-    }
-}
-
-impl Algorithm for SlidingWindowLog {}
-
-impl Sealed for SlidingWindowLog {
-    type Rule = Log;
-
-    fn rule(self, _start: Timestamp) -> Log {
-        Log {
-            quota: self.quota,
-            log_refused: self.log_refused,
+/// Makes attempts until one succeeds.
+#[inline]
+pub fn persist<R>(
+    time: &mut Stopwatch<'_>,
+    mut attempt: impl FnMut(&mut Stopwatch<'_>) -> Result<R, Retry>,
+) -> Result<R, Frozen> {
+    loop {
+        match attempt(time) {
+            Ok(result) => return Ok(result),
+            Err(Retry::Raced) => time.repeat(),
+            Err(Retry::Unsure) => time.sharpen(),
+            Err(Retry::Frozen) => return Err(Frozen),
         }
+    }
+}
+
+#[inline]
+fn debt_of(usage: Usage, quota: Quota) -> Debt {
+    Debt {
+        owed: usage.used(quota).min(quota.burst()),
+        lasts: usage.reset_after(quota),
     }
 }

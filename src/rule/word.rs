@@ -1,7 +1,7 @@
 //! The compare-and-swap that the four one-word algorithms share.
 
-use super::{Retry, Rule};
-use crate::algorithm::{Transition, Usage, Verdict, Word};
+use super::{Portable, Request, Retry, Rule, debt_of};
+use crate::algorithm::{Amendment, Kind, Surplus, Transition, Usage, Verdict, Word};
 use crate::cell::{Bits, WordCell};
 use crate::clock::Reading;
 use crate::map::{Debt, Ledger};
@@ -9,12 +9,13 @@ use crate::quota::Quota;
 use crate::sync::Guard;
 use crate::time::Timestamp;
 
-impl<T> Rule for T
-where
-    T: Transition<State: Word<Bits: Bits> + 'static> + Send + Sync + 'static,
-{
+impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
+    fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self {
+        Transition::new(kind, quota, start)
+    }
+
     #[inline]
-    fn quota(&self) -> Quota {
+    fn quota(&self, _: Option<Quota>) -> Quota {
         Transition::quota(self)
     }
 
@@ -22,48 +23,97 @@ where
     fn attempt(
         &self,
         cell: &Self::Cell,
-        cost: u64,
+        request: Request,
         read_time: impl FnOnce() -> Reading,
     ) -> Result<Verdict, Retry> {
-        let verdict = |allowed: bool, level: T::Level| Verdict {
-            allowed,
-            usage: level.into(),
-        };
         let state = cell.load()?;
         let time = read_time();
         if state.to_bits() == Bits::ZERO && !time.is_exact() {
             return Err(Retry::Unsure);
         }
+        let verdict = |allowed: bool, level: T::Level| Verdict {
+            allowed,
+            quota: Transition::quota(self),
+            at: time.now,
+            usage: level.into(),
+        };
         let level = self.level(state, time.now);
-        if cost == 0 {
+        if request.cost == 0 {
             return Ok(verdict(true, level));
         }
-        match self.charge(level, cost) {
-            Some(charged) if cell.replace(state, self.pack(charged)) => Ok(verdict(true, charged)),
-            Some(_) => Err(Retry::Raced),
-            None if self.charge(self.level(state, time.latest), cost).is_some() => {
-                Err(Retry::Unsure)
-            }
-            None => Ok(verdict(false, level)),
+        let Some(charged) = self.charge(level, request.cost) else {
+            return match self.charge(self.level(state, time.latest), request.cost) {
+                Some(_) => Err(Retry::Unsure),
+                None => Ok(verdict(false, level)),
+            };
+        };
+        let (mut next, mut verdict) = (self.pack(charged), verdict(true, charged));
+        let due = time.now.minus(request.late_nanos);
+        if request.late_nanos > 0
+            && let Some(backdated) = self.backdate(state, charged, due)
+        {
+            (next, verdict.at) = (backdated, due);
+        }
+        match !request.charges() || cell.replace(state, next) {
+            true => Ok(verdict),
+            false => Err(Retry::Raced),
+        }
+    }
+
+    fn amend(
+        &self,
+        cell: &Self::Cell,
+        amendment: Amendment,
+        read_time: impl FnOnce() -> Reading,
+    ) -> Result<(), Retry> {
+        let state = cell.load()?;
+        let level = self.level(state, read_time().now);
+        let next = self.pack(Transition::amend(self, level, amendment));
+        match next == self.pack(level) || cell.replace(state, next) {
+            true => Ok(()),
+            false => Err(Retry::Raced),
         }
     }
 }
 
-impl<T: Transition<State: Word<Bits: Bits> + 'static>> Ledger for T {
+impl<T: Transition<State: Word<Bits: Bits>>> Portable for T {
+    type Copy = T::State;
+
+    fn copy(cell: &Self::Cell, _: &Guard) -> T::State {
+        cell.inspect().0
+    }
+
+    fn inherit(
+        &self,
+        old: &Self,
+        state: T::State,
+        now: Timestamp,
+        surplus: &mut Surplus,
+    ) -> Self::Cell {
+        let level = Transition::inherit(
+            self,
+            Transition::quota(old),
+            old.level(state, now),
+            now,
+            surplus,
+        );
+        WordCell::new(self.pack(level))
+    }
+}
+
+impl<T: Transition<State: Word<Bits: Bits>>> Ledger for T {
     type Cell = WordCell<T::State>;
 
     #[inline]
     fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, _: &Guard) -> bool {
         let level = self.level(cell.inspect().0, at);
-        self.charge(level, self.quota().burst()).is_some()
+        self.charge(level, Transition::quota(self).burst())
+            .is_some()
     }
 
     #[inline]
     fn debt(&self, cell: &Self::Cell, now: Timestamp, _: &Guard) -> Debt {
         let usage: Usage = self.level(cell.inspect().0, now).into();
-        Debt {
-            owed: usage.used(self.quota()).min(self.quota().burst()),
-            lasts: usage.reset_after(self.quota()),
-        }
+        debt_of(usage, Transition::quota(self))
     }
 }

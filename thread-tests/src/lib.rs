@@ -1,8 +1,8 @@
 //! tidegate's own source, compiled against two modules of this crate: a `sync` that runs a
 //! [hook] before every atomic step, and a `tuning` so small that rebuilds happen all the time.
 
-// The tests use only part of the library.
-#![allow(dead_code)]
+// The tests use only part of the library, and none of its features.
+#![allow(dead_code, unexpected_cfgs)]
 
 pub mod hook;
 pub mod rig;
@@ -19,6 +19,8 @@ mod clock;
 mod decision;
 #[path = "../../src/keyed/mod.rs"]
 mod keyed;
+#[path = "../../src/limit/mod.rs"]
+mod limit;
 #[path = "../../src/limiter.rs"]
 mod limiter;
 #[path = "../../src/map/mod.rs"]
@@ -31,15 +33,19 @@ mod rule;
 mod striped;
 #[path = "../../src/time.rs"]
 mod time;
+#[path = "../../src/wait/mod.rs"]
+mod wait;
 
 pub use algorithm::{
-    FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+    Adjustable, FixedWindow, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
 };
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
-pub use keyed::{KeyedLimiter, KeyedLimiterBuilder};
+pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
+pub use limit::{Group, GroupDecision, Limit, Limits, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};
 pub use quota::{Quota, QuotaError};
-pub use rule::Algorithm;
+pub use rule::{Algorithm, Refundable};
 pub use striped::StripedLimiter;
+pub use wait::{KeyedQueue, Queue, WaitError};

@@ -19,10 +19,12 @@ pub enum Reclaim {
     AtOnce,
 }
 
+type Free = Box<dyn FnOnce()>;
+
 // `ManuallyDrop`, because after a failure there is no execution left to drop these in.
 thread_local! {
     static RECLAIM: Cell<Reclaim> = const { Cell::new(Reclaim::AtEnd) };
-    static PUT_OFF: RefCell<ManuallyDrop<Vec<Box<dyn FnOnce()>>>> = RefCell::default();
+    static PUT_OFF: RefCell<ManuallyDrop<Vec<Free>>> = RefCell::default();
     static HANDLES: RefCell<ManuallyDrop<Vec<Rc<LocalHandle>>>> = RefCell::default();
     pub static FREED_IN_RACE: Cell<usize> = const { Cell::new(0) };
 }
@@ -70,7 +72,7 @@ impl Guard {
             free();
         });
         // SAFETY: the caller promises that `free` may run at any later time.
-        let free: Box<dyn FnOnce()> = unsafe { mem::transmute(free) };
+        let free: Free = unsafe { mem::transmute(free) };
         match &self.0 {
             // SAFETY: the caller's promise.
             Some(guard) => unsafe { guard.defer_unchecked(free) },

@@ -11,6 +11,8 @@ use std::cell::Cell;
 
 pub use atomic::{Atomic, AtomicPtr, AtomicU64, AtomicU128, AtomicUsize};
 pub use epoch::{Guard, Reclaim, pin};
+pub use loom::sync::Mutex;
+pub use loom::sync::atomic::fence;
 pub use poison::Canary;
 
 pub const MAX_THREADS: usize = 3;

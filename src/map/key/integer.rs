@@ -17,6 +17,13 @@ macro_rules! integer_keys {
             })*
             unreachable!("the key is not an integer")
         }
+
+        pub fn from_word<K: 'static>(word: u64) -> Box<dyn Any> {
+            $(if TypeId::of::<K>() == TypeId::of::<$key>() {
+                return Box::new(<$key>::from(word as $integer));
+            })*
+            unreachable!("the key is not an integer")
+        }
     };
 }
 

@@ -14,6 +14,7 @@
 mod integer;
 mod text;
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::marker::PhantomData;
@@ -167,6 +168,21 @@ pub unsafe fn hash_of<K: 'static>(word: u64, hasher: &RandomState) -> u64 {
         // SAFETY: the caller's promise.
         unsafe { (*address::<Boxed<K>>(word)).hash }
     }
+}
+
+/// # Safety
+/// `word` came from a `NewKey<K>`, and has not been freed.
+pub unsafe fn copy<K: Clone + 'static>(word: u64) -> K {
+    let key: Box<dyn Any> = if is_inline::<K>() {
+        integer::from_word::<K>(word)
+    } else if is_text::<K>() {
+        // SAFETY: the caller's promise.
+        text::from_bytes::<K>(unsafe { Text::at(address(word)) }.bytes())
+    } else {
+        // SAFETY: the caller's promise.
+        return unsafe { &(*address::<Boxed<K>>(word)).key }.clone();
+    };
+    *key.downcast().expect("it was made as a `K`")
 }
 
 /// # Safety

@@ -1,16 +1,24 @@
 //! Keys that are only bytes. A boxed `String` would be two allocations, and two cache misses.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
+use std::convert::identity;
 use std::mem;
 use std::ptr::NonNull;
 
 use crate::cell::Block;
 
 macro_rules! text_keys {
-    (owned: $($owned:ty),*; borrowed: $($borrowed:ty),*) => {
+    (owned: $($owned:ty = $from:ident),*; borrowed: $($borrowed:ty),*) => {
         #[inline(always)]
         pub fn is_text<K: 'static>() -> bool {
             $(TypeId::of::<K>() == TypeId::of::<$owned>())||*
+        }
+
+        pub fn from_bytes<K: 'static>(bytes: &[u8]) -> Box<dyn Any> {
+            $(if TypeId::of::<K>() == TypeId::of::<$owned>() {
+                return Box::new(<$owned>::from($from(bytes)));
+            })*
+            unreachable!("the key is not text")
         }
 
         /// The key's bytes, if it is one of the standard types of text.
@@ -22,7 +30,14 @@ macro_rules! text_keys {
     };
 }
 
-text_keys!(owned: String, Box<str>, Vec<u8>, Box<[u8]>; borrowed: str, [u8]);
+text_keys!(
+    owned: String = string, Box<str> = string, Vec<u8> = identity, Box<[u8]> = identity;
+    borrowed: str, [u8]
+);
+
+fn string(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).expect("the bytes were a string")
+}
 
 /// Passes on the bytes of `key`, which is a borrowed form of the text type `K`.
 #[inline(always)]

@@ -5,8 +5,13 @@
 //! the debt stays within the burst. Production is computed from the origin each time, so no
 //! rounding adds up.
 
+mod level;
+
+pub use level::Level;
+
+use super::amendment::DEBT_CEILING;
 use super::fraction::Fraction;
-use super::{Transition, Usage, Word};
+use super::{Amendment, Charge, Kind, Surplus, Transition, Usage, Word};
 use crate::quota::Quota;
 use crate::time::Timestamp;
 
@@ -15,7 +20,7 @@ use crate::time::Timestamp;
 /// | (cell) | position         |
 /// ```
 /// The ticks consumed or lost to overflow since the origin. Zero is a full bucket.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Position(u64);
 
 impl Position {
@@ -45,6 +50,8 @@ pub enum Flow {
     Queued,
     /// A period's tokens arrive together at each multiple of the period.
     Interval,
+    /// The same, and a charge belongs to the period in which it was made.
+    Window,
 }
 
 impl Flow {
@@ -53,7 +60,7 @@ impl Flow {
     fn ticks_per_token(self, quota: Quota) -> u64 {
         match self {
             Self::Continuous | Self::Queued => quota.period_nanos().div_ceil(quota.count()),
-            Self::Interval => 1,
+            Self::Interval | Self::Window => 1,
         }
     }
 }
@@ -79,16 +86,16 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(quota: Quota, flow: Flow, start: Timestamp) -> Self {
+    pub fn with_flow(quota: Quota, flow: Flow, start: Timestamp) -> Self {
         let period = quota.period_nanos();
         let ticks_per_token = flow.ticks_per_token(quota);
         let ticks_per_period = quota.count() * ticks_per_token;
         let capacity_ticks = quota.burst() * ticks_per_token;
         let (whole_rate, numerator, step) = match flow {
-            Flow::Interval => (0, 1, ticks_per_period),
+            Flow::Interval | Flow::Window => (0, 1, ticks_per_period),
             _ => (ticks_per_period / period, ticks_per_period % period, 1),
         };
-        let periods = (Position::MAX - 2 * capacity_ticks) / ticks_per_period;
+        let periods = (Position::MAX - DEBT_CEILING * capacity_ticks) / ticks_per_period;
         let horizon_nanos = periods.saturating_mul(period);
         let tick_is_a_nanosecond = (whole_rate, numerator) == (1, 0);
         Self {
@@ -105,8 +112,8 @@ impl Bucket {
         }
     }
 
-    pub fn ticks_per_token(&self) -> u64 {
-        self.ticks_per_token
+    pub fn ticks(&self, cost: u64) -> u64 {
+        cost.saturating_mul(self.ticks_per_token)
     }
 
     pub fn free_ticks(&self, level: Level) -> u64 {
@@ -119,11 +126,35 @@ impl Bucket {
         // A tick lasts at most a nanosecond.
         self.capacity_ticks.div_ceil(self.whole_rate.max(1))
     }
+
+    fn can_credit(&self, level: Level, Charge { verdict, .. }: Charge) -> bool {
+        match (self.flow, verdict.usage) {
+            (Flow::Window, _) => {
+                verdict.quota.period() == self.quota.period()
+                    && self.level(Position::FULL, verdict.at).produced == level.produced
+            }
+            // Only the last place can be given up. Any other would be handed out twice.
+            (Flow::Queued, Usage::Bucket(charged)) => self.pack(charged) == self.pack(level),
+            _ => true,
+        }
+    }
 }
 
 impl Transition for Bucket {
     type State = Position;
     type Level = Level;
+
+    fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self {
+        let flow = match kind {
+            Kind::TokenBucket {
+                interval_refill: true,
+            } => Flow::Interval,
+            Kind::LeakyBucket => Flow::Queued,
+            Kind::FixedWindow => Flow::Window,
+            _ => Flow::Continuous,
+        };
+        Self::with_flow(quota, flow, start)
+    }
 
     #[inline]
     fn quota(&self) -> Quota {
@@ -157,76 +188,61 @@ impl Transition for Bucket {
         (debt <= self.capacity_ticks).then_some(Level { debt, ..level })
     }
 
+    fn amend(&self, level: Level, amendment: Amendment) -> Level {
+        match amendment {
+            Amendment::Reset => level.credited(level.debt),
+            Amendment::Undo(charge) if self.can_credit(level, charge) => {
+                let then = self.level(Position::FULL, charge.verdict.at);
+                level.rolled_back(self.ticks(charge.cost), then)
+            }
+            Amendment::Refund(charge) if self.can_credit(level, charge) => {
+                level.credited(self.ticks(charge.cost))
+            }
+            Amendment::Undo(_) | Amendment::Refund(_) => level,
+            Amendment::Overdraw(charge) => {
+                let room = (DEBT_CEILING * self.capacity_ticks).saturating_sub(level.debt);
+                level.debited(self.ticks(charge.cost).min(room))
+            }
+        }
+    }
+
+    fn inherit(&self, old: Quota, level: Level, now: Timestamp, surplus: &mut Surplus) -> Level {
+        let full = self.level(Position::FULL, now);
+        if old == self.quota {
+            return full.debited(level.debt);
+        }
+        if surplus.until <= now {
+            *surplus = Surplus::default();
+        }
+        let per_token = u128::from(self.ticks_per_token);
+        let old_per_token = u128::from(self.flow.ticks_per_token(old));
+        let owed = (u128::from(level.debt) * per_token).div_ceil(old_per_token)
+            + u128::from(surplus.cost) * per_token;
+
+        let overdraft = level.used(old).saturating_sub(old.burst());
+        let most = self.capacity_ticks + self.ticks(overdraft).min(self.capacity_ticks);
+        let debt = owed.min(most.into());
+        let recovered = now.plus(level.nanos_to_produce(old, level.debt));
+        *surplus = match (owed - debt).div_ceil(per_token) as u64 {
+            0 => Surplus::default(),
+            cost => Surplus {
+                cost,
+                until: surplus.until.max(recovered),
+            },
+        };
+        full.debited(debt as u64)
+    }
+
     #[inline]
     fn pack(&self, level: Level) -> Position {
         Position(level.produced + level.debt)
     }
-}
 
-/// A bucket at one moment. `produced` and `debt` are in ticks.
-#[derive(Clone, Copy)]
-pub struct Level {
-    flow: Flow,
-    age_nanos: u64,
-    produced: u64,
-    debt: u64,
-}
-
-impl Level {
-    pub fn debt(&self) -> u64 {
-        self.debt
-    }
-
-    pub fn debited(self, ticks: u64) -> Self {
-        let debt = self.debt + ticks;
-        Self { debt, ..self }
-    }
-
-    pub fn credited(self, ticks: u64) -> Self {
-        let debt = self.debt.saturating_sub(ticks);
-        Self { debt, ..self }
-    }
-
-    /// Undoes a debit made at the time of `then`. Whatever has been produced since might have
-    /// overflowed without that debit, so it is not given back.
-    pub fn rolled_back(self, ticks: u64, then: Self) -> Self {
-        self.credited(ticks.saturating_sub(self.produced.saturating_sub(then.produced)))
-    }
-
-    #[inline]
-    pub fn used(&self, quota: Quota) -> u64 {
-        self.debt.div_ceil(self.flow.ticks_per_token(quota))
-    }
-
-    #[inline]
-    pub fn nanos_until_fits(&self, quota: Quota, cost: u64) -> u64 {
-        let allowed_debt = (quota.burst() - cost) * self.flow.ticks_per_token(quota);
-        self.nanos_to_produce(quota, self.debt.saturating_sub(allowed_debt))
-    }
-
-    #[inline]
-    pub fn delay_nanos(&self, quota: Quota, cost: u64) -> u64 {
-        if self.flow != Flow::Queued {
-            return 0;
-        }
-        self.nanos_to_produce(quota, self.debt - cost * self.flow.ticks_per_token(quota))
-    }
-
-    pub fn nanos_to_produce(&self, quota: Quota, ticks: u64) -> u64 {
-        let target = u128::from(self.produced + ticks);
-        let period = u128::from(quota.period_nanos());
-        let ticks_per_period = u128::from(quota.count() * self.flow.ticks_per_token(quota));
-        let age = match self.flow {
-            Flow::Interval => target.div_ceil(ticks_per_period) * period,
-            _ => (target * period).div_ceil(ticks_per_period),
-        };
-        (age as u64).saturating_sub(self.age_nanos)
-    }
-}
-
-impl From<Level> for Usage {
-    #[inline]
-    fn from(level: Level) -> Self {
-        Self::Bucket(level)
+    /// What overflowed while the waiter overslept is not lost, or a rate above the timer's could
+    /// not be kept. A window is charged as it is when the waiter leaves.
+    fn backdate(&self, before: Position, charged: Level, due: Timestamp) -> Option<Position> {
+        let trickles = matches!(self.flow, Flow::Continuous | Flow::Queued);
+        let overflow = (charged.produced).saturating_sub(self.pack(self.level(before, due)).0);
+        (trickles && before != Position::FULL).then(|| Position(self.pack(charged).0 - overflow))
     }
 }

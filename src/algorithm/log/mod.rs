@@ -3,6 +3,10 @@
 //! Entries hold running totals, so the cost in the window is a subtraction and every search is a
 //! binary one.
 
+mod transcript;
+
+pub use transcript::Transcript;
+
 use super::{Usage, Verdict, Word};
 use crate::quota::Quota;
 use crate::time::Timestamp;
@@ -54,6 +58,8 @@ pub trait Entries {
     fn get(&self, index: usize) -> Entry;
     /// A guess at the last expired entry. It affects only how long the search takes.
     fn base_hint(&self) -> usize;
+    /// When the log was last rewritten. Entries that had expired by then may be missing.
+    fn rewritten_at(&self) -> Timestamp;
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +88,8 @@ impl Log {
         let (count, period) = (self.quota.count(), self.quota.period_nanos());
         let mut newest = log.newest();
         // A reading from before the newest entry is stale, and would put the log out of order.
-        let now = now.max(Timestamp::from_nanos(newest.expires.saturating_sub(period)));
+        let newest_time = Timestamp::from_nanos(newest.expires.saturating_sub(period));
+        let now = now.max(newest_time).max(log.rewritten_at());
 
         let mut base = last_where(log, 0, log.base_hint(), |entry| entry.has_expired(now));
         let mut used = newest.total.saturating_sub(log.get(base).total);
@@ -119,13 +126,19 @@ impl Log {
             used,
             retry_nanos,
             reset_nanos: newest.expires.saturating_sub(now.nanos()),
+            delay_nanos: 0,
         };
         let append = Append {
             entry: newest,
             base,
         };
         Judgement {
-            verdict: Verdict { allowed, usage },
+            verdict: Verdict {
+                allowed,
+                quota: self.quota,
+                at: now,
+                usage,
+            },
             append: logged.then_some(append),
             stands_until,
         }

@@ -1,0 +1,78 @@
+//! The answer to a group's check.
+
+use std::time::Duration;
+
+use super::Decisions;
+use crate::decision::{Decision, Refusal};
+
+/// The answer to a [`Group`](crate::Group)'s check. `D` is an array or a `Vec` of its members'.
+///
+/// ```
+/// use std::time::Duration;
+/// use tidegate::{Limiter, TokenBucket, all, quota};
+///
+/// let minute = Limiter::new(TokenBucket::new(quota!("1/min")));
+/// let hour = Limiter::new(TokenBucket::new(quota!("1/h")));
+/// let both = all((&minute, &hour));
+/// assert!(both.check().is_allowed());
+///
+/// let refused = both.check();
+/// assert_eq!(refused.refused_by(), Some(1));
+/// assert!(refused.retry_after() > Some(Duration::from_secs(3000)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the request may have been refused"]
+pub struct GroupDecision<D>(pub(crate) D);
+
+impl<D: AsRef<[Decision]>> GroupDecision<D> {
+    /// Whether every member allowed the request.
+    pub fn is_allowed(&self) -> bool {
+        self.decisions().iter().all(Decision::is_allowed)
+    }
+
+    /// The position of the member that refused, from zero. Of several, that with the longest wait.
+    pub fn refused_by(&self) -> Option<usize> {
+        self.refusal()?.refused_by()
+    }
+
+    /// The longest of the members' waits. `None` when it was allowed, and when no wait will help.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.refusal()?.decision().retry_after()
+    }
+
+    /// The longest of the members' [delays](Decision::delay).
+    pub fn delay(&self) -> Duration {
+        self.decisions()
+            .iter()
+            .map(Decision::delay)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// Each member's decision, in order. When the group refuses, a member that had room is shown as
+    /// allowed, with nothing charged.
+    pub fn decisions(&self) -> &[Decision] {
+        self.0.as_ref()
+    }
+
+    /// `Ok` if the request was allowed, for use with `?`.
+    pub fn into_result(self) -> Result<Self, Refusal> {
+        self.refusal().map_or(Ok(self), Err)
+    }
+
+    fn refusal(&self) -> Option<Refusal> {
+        Refusal::longest(self.decisions(), true)
+    }
+}
+
+impl<D: AsRef<[Decision]> + AsMut<[Decision]>> Decisions for GroupDecision<D> {
+    const IS_GROUP: bool = true;
+
+    fn each(&self) -> &[Decision] {
+        self.0.as_ref()
+    }
+
+    fn each_mut(&mut self) -> &mut [Decision] {
+        self.0.as_mut()
+    }
+}

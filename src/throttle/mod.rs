@@ -1,0 +1,106 @@
+//! A limit on bytes, shared by any number of streams.
+//!
+//! A stream books its bytes at once and sleeps until they are due. So bookings are served in order,
+//! and a stream that is no longer polled holds up no other, as it would at the head of a queue.
+
+mod stream;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use stream::Throttled;
+
+use crate::algorithm::Transition;
+use crate::algorithm::bucket::{Bucket, Flow, Level, Position};
+use crate::cell::WordCell;
+use crate::clock::Clock;
+use crate::quota::Quota;
+use crate::wait::MAX_LATE_NANOS;
+
+/// One booking covers at most this long, so that streams take short turns.
+const TURN: Duration = Duration::from_millis(50);
+
+/// A token bucket of bytes for [`AsyncRead`](tokio::io::AsyncRead) and
+/// [`AsyncWrite`](tokio::io::AsyncWrite) streams. Clones share it.
+///
+/// ```
+/// use tidegate::{Throttle, quota};
+/// use tokio::io::AsyncWriteExt;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> std::io::Result<()> {
+/// let throttle = Throttle::new(quota!("10_000/s burst 1000"));
+/// let mut stream = throttle.wrap(tokio::io::sink());
+/// stream.write_all(&[0; 51_000]).await?; // five seconds
+/// # Ok(())
+/// # }
+/// ```
+///
+/// Reads and writes both draw on it. To limit them apart, split the stream and wrap each half. It
+/// runs on tokio's clock, and adds 3 ms of its rate to the burst to make up for the timer's steps.
+#[derive(Clone)]
+pub struct Throttle(Arc<Shared>);
+
+struct Shared {
+    bucket: Bucket,
+    clock: Clock,
+    position: WordCell<Position>,
+    max_booking: usize,
+}
+
+impl Throttle {
+    /// The quota counts bytes.
+    pub fn new(quota: Quota) -> Self {
+        let clock = Clock::tokio();
+        let in_a_turn = u128::from(quota.count()) * TURN.as_nanos() / quota.period().as_nanos();
+        Self(Arc::new(Shared {
+            bucket: Bucket::with_flow(quota, Flow::Continuous, clock.exact()),
+            clock,
+            position: WordCell::default(),
+            max_booking: in_a_turn.clamp(1, quota.burst().into()) as usize,
+        }))
+    }
+
+    /// The stream, slowed to this throttle.
+    pub fn wrap<T>(&self, stream: T) -> Throttled<T> {
+        Throttled::new(stream, self.clone())
+    }
+
+    /// Takes `bytes`, and returns how long until they are due.
+    fn book(&self, bytes: usize) -> Duration {
+        let Shared { bucket, clock, .. } = &*self.0;
+        let booked = self.update(|level| level.debited(bucket.ticks(bytes as u64)));
+        let level = bucket.level(booked, clock.exact());
+        Duration::from_nanos(level.nanos_until_fits(bucket.quota(), 0))
+    }
+
+    fn cancel(&self, bytes: usize) {
+        self.update(|level| level.credited(self.0.bucket.ticks(bytes as u64)));
+    }
+
+    fn update(&self, change: impl Fn(Level) -> Level) -> Position {
+        let Shared {
+            bucket,
+            clock,
+            position,
+            ..
+        } = &*self.0;
+        loop {
+            let current = position.inspect().0;
+            let level = bucket.level(current, clock.exact().minus(MAX_LATE_NANOS));
+            let next = bucket.pack(change(level));
+            if position.replace(current, next) {
+                return next;
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Throttle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Throttle")
+            .field(&self.0.bucket.quota())
+            .finish()
+    }
+}

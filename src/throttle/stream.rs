@@ -1,0 +1,128 @@
+//! A stream under a throttle.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep};
+
+use super::Throttle;
+
+/// A stream under a [`Throttle`]. It must be `Unpin`, which `Box::pin` makes any stream.
+///
+/// A write waits first. A read waits afterwards, holding the bytes, so that a stream with nothing to
+/// read takes nothing from the others. Cancelling either loses no data.
+#[derive(Debug)]
+pub struct Throttled<T> {
+    stream: T,
+    throttle: Throttle,
+    /// Read from the stream and booked, but not handed over.
+    held: VecDeque<u8>,
+    read_due: Timer,
+    /// Booked but not written. After a short write, the next one uses the rest.
+    booked: usize,
+    write_due: Timer,
+}
+
+#[derive(Debug, Default)]
+struct Timer(Option<Pin<Box<Sleep>>>);
+
+impl Timer {
+    fn after(wait: Duration) -> Self {
+        Self((!wait.is_zero()).then(|| Box::pin(sleep(wait))))
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if let Some(sleep) = &mut self.0 {
+            ready!(sleep.as_mut().poll(context));
+            self.0 = None;
+        }
+        Poll::Ready(())
+    }
+}
+
+impl<T> Throttled<T> {
+    pub(super) fn new(stream: T, throttle: Throttle) -> Self {
+        Self {
+            stream,
+            throttle,
+            held: VecDeque::new(),
+            read_due: Timer::default(),
+            booked: 0,
+            write_due: Timer::default(),
+        }
+    }
+
+    /// The stream inside.
+    pub fn get_ref(&self) -> &T {
+        &self.stream
+    }
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Throttled<T> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        let most = buffer.remaining().min(this.throttle.0.max_booking);
+        let space = buffer.initialize_unfilled_to(most);
+        if this.held.is_empty() {
+            let mut read = ReadBuf::new(space);
+            ready!(Pin::new(&mut this.stream).poll_read(context, &mut read))?;
+            let len = read.filled().len();
+            if len > 0 {
+                this.read_due = Timer::after(this.throttle.book(len));
+            }
+            if this.read_due.poll(context).is_pending() {
+                this.held.extend(read.filled());
+                return Poll::Pending;
+            }
+            buffer.advance(len);
+        } else {
+            ready!(this.read_due.poll(context));
+            let len = this.held.read(space)?;
+            buffer.advance(len);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Throttled<T> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let this = self.get_mut();
+        if this.booked == 0 && !bytes.is_empty() {
+            this.booked = bytes.len().min(this.throttle.0.max_booking);
+            this.write_due = Timer::after(this.throttle.book(this.booked));
+        }
+        ready!(this.write_due.poll(context));
+        let bytes = &bytes[..bytes.len().min(this.booked)];
+        let written = ready!(Pin::new(&mut this.stream).poll_write(context, bytes))?;
+        this.booked = this.booked.saturating_sub(written);
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.get_mut().stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.get_mut().stream).poll_shutdown(context)
+    }
+}
+
+impl<T> Drop for Throttled<T> {
+    fn drop(&mut self) {
+        if self.booked > 0 {
+            self.throttle.cancel(self.booked);
+        }
+    }
+}

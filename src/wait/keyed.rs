@@ -1,0 +1,147 @@
+//! A queue for each key.
+
+use std::borrow::Borrow;
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::line::Line;
+use super::queue::DEFAULT_MAX_WAITERS;
+use super::waiter::{Waiter, time_of};
+use super::{WaitError, lock};
+use crate::keyed::{Key, KeyedLimiter};
+use crate::limit::Receipt;
+use crate::map::KeyRef;
+use crate::rule::Algorithm;
+use crate::sync::Mutex;
+use crate::time::saturating_nanos;
+
+/// A [`Queue`](crate::Queue) for each key of a limiter, as for the hosts that a crawler visits. One
+/// key's waiters never hold up another's.
+///
+/// ```
+/// use std::time::Duration;
+/// use tidegate::{KeyedLimiter, KeyedQueue, TokenBucket, quota};
+///
+/// let hosts: KeyedQueue<String, _> = KeyedQueue::new(KeyedLimiter::new(TokenBucket::new(quota!("1/s"))));
+/// hosts.pause_for("slow.example", Duration::from_secs(30));
+/// hosts.acquire_blocking("quick.example", 1)?;
+/// # Ok::<(), tidegate::WaitError>(())
+/// ```
+pub struct KeyedQueue<K: 'static, A: Algorithm> {
+    limiter: Arc<KeyedLimiter<K, A>>,
+    lines: Mutex<Lines<K>>,
+    max_waiters: usize,
+}
+
+struct Lines<K> {
+    by_key: HashMap<K, Arc<Line>>,
+    /// Idle lines go when there are this many, which doubles so that the work is spread out.
+    tidy_at: usize,
+}
+
+type KeyReceipt<'a, K, A, Q> = Receipt<Key<&'a KeyedLimiter<K, A>, &'a Q>>;
+
+impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedQueue<K, A> {
+    /// Empty queues for a limiter, or for an `Arc` of one that is also checked elsewhere.
+    pub fn new(limiter: impl Into<Arc<KeyedLimiter<K, A>>>) -> Self {
+        Self {
+            limiter: limiter.into(),
+            lines: Mutex::new(Lines {
+                by_key: HashMap::new(),
+                tidy_at: 0,
+            }),
+            max_waiters: DEFAULT_MAX_WAITERS,
+        }
+    }
+
+    /// How many may wait for each key at once: 10,000 by default, and at least one.
+    #[must_use]
+    pub fn max_waiters(mut self, max_waiters: usize) -> Self {
+        self.max_waiters = max_waiters.max(1);
+        self
+    }
+
+    /// [`Queue::acquire`](crate::Queue::acquire) for one key.
+    #[cfg(feature = "tokio")]
+    pub async fn acquire<'a, Q>(
+        &'a self,
+        key: &'a Q,
+        cost: u64,
+    ) -> Result<KeyReceipt<'a, K, A, Q>, WaitError>
+    where
+        K: Borrow<Q>,
+        Q: KeyRef<K> + ?Sized,
+    {
+        let (line, key) = (self.line(key), self.limiter.key(key));
+        let decision = Waiter::join(&line, self.max_waiters, &key, cost)?
+            .wait()
+            .await?;
+        Ok(Receipt::new(key, decision))
+    }
+
+    /// [`Queue::acquire_blocking`](crate::Queue::acquire_blocking) for one key.
+    pub fn acquire_blocking<'a, Q>(
+        &'a self,
+        key: &'a Q,
+        cost: u64,
+    ) -> Result<KeyReceipt<'a, K, A, Q>, WaitError>
+    where
+        K: Borrow<Q>,
+        Q: KeyRef<K> + ?Sized,
+    {
+        let (line, key) = (self.line(key), self.limiter.key(key));
+        let decision = Waiter::join(&line, self.max_waiters, &key, cost)?.block()?;
+        Ok(Receipt::new(key, decision))
+    }
+
+    /// [`Queue::pause_for`](crate::Queue::pause_for) for one key.
+    pub fn pause_for<Q>(&self, key: &Q, duration: Duration)
+    where
+        K: Borrow<Q>,
+        Q: KeyRef<K> + ?Sized,
+    {
+        let until = time_of(&self.limiter.key(key)).plus(saturating_nanos(duration));
+        self.line(key).pause_until(until);
+    }
+
+    /// The limiter that it waits for.
+    pub fn limiter(&self) -> &KeyedLimiter<K, A> {
+        &self.limiter
+    }
+
+    fn line<Q>(&self, key: &Q) -> Arc<Line>
+    where
+        K: Borrow<Q>,
+        Q: KeyRef<K> + ?Sized,
+    {
+        let mut lines = lock(&self.lines);
+        if let Some(line) = lines.by_key.get(key) {
+            return Arc::clone(line);
+        }
+        if lines.by_key.len() >= lines.tidy_at {
+            let now = time_of(&self.limiter.key(key));
+            // `get_mut` fails while any caller holds the line.
+            (lines.by_key)
+                .retain(|_, line| Arc::get_mut(line).is_none_or(|line| line.is_paused(now)));
+            lines.tidy_at = 2 * lines.by_key.len() + 16;
+            let capacity = lines.tidy_at;
+            lines.by_key.shrink_to(capacity);
+        }
+        let line = Arc::new(Line::new());
+        lines
+            .by_key
+            .insert(key.to_owned().into(), Arc::clone(&line));
+        line
+    }
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> fmt::Debug for KeyedQueue<K, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedQueue")
+            .field("limiter", &self.limiter)
+            .finish_non_exhaustive()
+    }
+}

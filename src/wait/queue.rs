@@ -1,0 +1,123 @@
+//! A queue for one limit or group.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use super::line::Line;
+use super::waiter::{Waiter, time_of};
+use crate::decision::Refusal;
+use crate::limit::{Limits, Receipt};
+use crate::time::saturating_nanos;
+
+pub(super) const DEFAULT_MAX_WAITERS: usize = 10_000;
+
+/// Waits for a limiter, a key or a group, first in, first out, so that a large cost is not starved.
+///
+/// ```
+/// use tidegate::{LeakyBucket, Limiter, Queue, quota};
+///
+/// let queue = Queue::new(Limiter::new(LeakyBucket::new(quota!("200/s"))));
+/// for _ in 0..3 {
+///     queue.acquire_blocking(1)?; // 5 ms apart
+/// }
+/// # Ok::<(), tidegate::WaitError>(())
+/// ```
+///
+/// A waiter is charged only as it leaves, so cancelling it costs nothing. It has already waited out
+/// a leaky bucket's delay by then. A refund, a reset or a new quota wakes the queue.
+///
+/// The order and the pause bind this queue's waiters only. A plain check of the same limit passes
+/// whenever it fits, and enough of them can keep a waiter waiting. Unlike a check, waiting takes
+/// locks.
+///
+/// When a timer fires late, a bucket is charged as of when the waiter was due, up to 3 ms earlier.
+/// So the rate holds, and two waiters can leave up to that much closer together.
+pub struct Queue<L> {
+    limits: L,
+    line: Line,
+    max_waiters: usize,
+}
+
+/// Why a queue turned a caller away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitError {
+    /// As many callers are waiting as may.
+    QueueFull,
+    /// No wait would help.
+    CostAboveCapacity(Refusal),
+}
+
+impl<L: Limits> Queue<L> {
+    /// An empty queue, which can own its limits or point to them.
+    pub fn new(limits: L) -> Self {
+        Self {
+            limits,
+            line: Line::new(),
+            max_waiters: DEFAULT_MAX_WAITERS,
+        }
+    }
+
+    /// How many may wait at once: 10,000 by default, and at least one.
+    #[must_use]
+    pub fn max_waiters(mut self, max_waiters: usize) -> Self {
+        self.max_waiters = max_waiters.max(1);
+        self
+    }
+
+    /// Waits for its turn and for `cost` to fit, and takes it.
+    ///
+    /// It joins the queue when it is first polled, and leaves when it is dropped. Under tokio's
+    /// paused time, give the limiters [`Clock::tokio`](crate::Clock::tokio).
+    #[cfg(feature = "tokio")]
+    pub async fn acquire(&self, cost: L::Cost) -> Result<Receipt<&L>, WaitError> {
+        let decision = self.join(cost)?.wait().await?;
+        Ok(Receipt::new(&self.limits, decision))
+    }
+
+    /// Blocks the thread until it has its turn and `cost` fits, and takes it.
+    pub fn acquire_blocking(&self, cost: L::Cost) -> Result<Receipt<&L>, WaitError> {
+        let decision = self.join(cost)?.block()?;
+        Ok(Receipt::new(&self.limits, decision))
+    }
+
+    /// Lets no waiter leave for this long, as for a server's `Retry-After`. It never shortens a pause.
+    pub fn pause_for(&self, duration: Duration) {
+        (self.line).pause_until(time_of(&self.limits).plus(saturating_nanos(duration)));
+    }
+
+    /// How many callers are waiting.
+    pub fn waiters(&self) -> usize {
+        self.line.len()
+    }
+
+    /// The limits that it waits for.
+    pub fn limits(&self) -> &L {
+        &self.limits
+    }
+
+    pub(crate) fn join(&self, cost: L::Cost) -> Result<Waiter<'_, L>, WaitError> {
+        Waiter::join(&self.line, self.max_waiters, &self.limits, cost)
+    }
+}
+
+impl<L: fmt::Debug> fmt::Debug for Queue<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("limits", &self.limits)
+            .field("waiters", &self.line.len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for WaitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::QueueFull => f.write_str("too many callers are waiting for the limit"),
+            Self::CostAboveCapacity(refusal) => refusal.fmt(f),
+        }
+    }
+}
+
+impl Error for WaitError {}
