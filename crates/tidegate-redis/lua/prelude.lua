@@ -1,0 +1,48 @@
+#!lua
+-- The line above makes a server that is out of memory refuse the script before it starts.
+--
+-- The script is this file, the three algorithms and main.lua, joined in that order. Times are
+-- microseconds since the Unix epoch. Every number is a whole one below 2^53, and so is exact.
+--
+-- Each algorithm works on a `level`, which is one key at `level.time`:
+--   load(key, limit)       the level now, under the quota that it was stored with
+--   adopt(level, limit)    the same usage under another quota
+--   used(level)            rounded up
+--   charge(level, cost)
+--   credit(level, amount, charged_at, period)   a refund
+--   undo(level, amount, charged_at, period)     no more than if the charge had not been made
+--   figures(level)         the two numbers from which the client works out its decisions
+--   save(level)
+
+local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
+
+local TOKEN, LEAKY, INTERVAL, FIXED, COUNTER, LOG, LOG_REFUSED = 1, 2, 3, 4, 5, 6, 7
+
+-- A test's clock may stand still while the server's runs, so its keys live an hour longer.
+local now, spare_millis = tonumber(ARGV[1]), 3600000
+if not now then
+  local time = call('TIME')
+  now, spare_millis = time[1] * 1000000 + time[2], 1
+end
+
+-- Left to themselves, Lua and some servers write large numbers with an exponent.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+local function millis_until(time)
+  return digits(ceil(max(time - now, 0) / 1000) + spare_millis)
+end
+
+-- The quotient and remainder of a * b / divisor, even where a * b is too large for a double.
+-- It takes `a` seven bits at a time, which is exact while b and divisor are below 2^45.
+local function scale(a, b, divisor)
+  local quotient, rest = 0, a * b
+  if rest >= 2 ^ 53 then
+    quotient, rest = scale(floor(a / 128), b, divisor)
+    rest = rest * 128 + a % 128 * b
+  end
+  return quotient * 128 + floor(rest / divisor), rest % divisor
+end
+

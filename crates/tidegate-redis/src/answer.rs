@@ -1,0 +1,50 @@
+//! A decision, and who made it.
+
+use std::fmt;
+use std::ops::Deref;
+
+use tidegate::Refusal;
+
+use crate::error::Error;
+
+/// A [`Decision`](tidegate::Decision), [`GroupDecision`](tidegate::GroupDecision) or [`Refusal`],
+/// to which it dereferences, and whether Redis made it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "the request may have been refused"]
+pub struct Answer<D> {
+    pub(crate) decision: D,
+    pub(crate) failure: Option<Error>,
+}
+
+impl<D> Answer<D> {
+    /// Why the [`OnFailure`](crate::OnFailure) policy decided, for one limit or more. `None` when
+    /// Redis did.
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    /// The decision alone.
+    pub fn into_inner(self) -> D {
+        self.decision
+    }
+}
+
+impl<D> Deref for Answer<D> {
+    type Target = D;
+
+    fn deref(&self) -> &D {
+        &self.decision
+    }
+}
+
+impl fmt::Display for Answer<Refusal> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.decision.fmt(f)
+    }
+}
+
+impl std::error::Error for Answer<Refusal> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.failure().map(|error| error as _)
+    }
+}

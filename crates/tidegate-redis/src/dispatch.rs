@@ -1,0 +1,206 @@
+//! One task that turns concurrent requests into few script calls.
+//!
+//! Requests for the same keys form a lane, which has one call on its way at a time. Those that
+//! arrive meanwhile go together in the next, and equal ones become a single step. Lanes that are
+//! ready at the same moment share a call too, except on a cluster. Nothing waits for a timer.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use ahash::AHashMap;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use tidegate::ManualClock;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::error::Error;
+use crate::net::{Command, Router};
+use crate::refusals::{Asked, Refusals};
+use crate::verdict::Verdict;
+use crate::wire::{Action, List, Outcome, Request, Script};
+
+/// A script blocks the server, so a call is kept to well under a millisecond.
+const STEPS_IN_A_CALL: usize = 64;
+const JOBS_IN_A_TURN: usize = 1024;
+
+pub type Reply = oneshot::Sender<Result<List<Verdict>, Error>>;
+
+pub struct Job {
+    pub request: Request,
+    pub reply: Reply,
+}
+
+/// What callers and the dispatcher both use.
+pub struct Shared {
+    pub router: Router,
+    pub refusals: Refusals,
+    pub clock: Option<ManualClock>,
+}
+
+/// Equal requests, in order of arrival.
+struct Step {
+    request: Request,
+    replies: List<Reply>,
+}
+
+#[derive(Default)]
+struct Call {
+    lanes: Vec<u64>,
+    steps: Vec<Step>,
+}
+
+/// Lanes go by the hash of their keys. Two that collide only wait for each other.
+#[derive(Default)]
+struct Lanes {
+    /// Has every lane that is ready or has a call on its way.
+    queues: AHashMap<u64, VecDeque<Step>>,
+    ready: VecDeque<u64>,
+}
+
+pub async fn run(shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let mut lanes = Lanes::default();
+    let mut calls = FuturesUnordered::new();
+    let mut arrived = Vec::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some(answered) = calls.next() => lanes.release(answered),
+            count = jobs.recv_many(&mut arrived, JOBS_IN_A_TURN) => if count == 0 {
+                return;
+            },
+        }
+        if !calls.is_empty() {
+            // Callers that are about to ask get to do so first, which makes for fuller calls.
+            tokio::task::yield_now().await;
+        }
+        let waiting = std::iter::from_fn(|| jobs.try_recv().ok()).take(JOBS_IN_A_TURN);
+        for job in arrived.drain(..).chain(waiting) {
+            lanes.push(shared.refusals.hash(&job.request.entries), job);
+        }
+        while let Some(call) = lanes.next_call(shared.router.is_cluster()) {
+            calls.push(call.make(&shared));
+        }
+    }
+}
+
+impl Lanes {
+    fn push(&mut self, lane: u64, Job { request, reply }: Job) {
+        let queue = match self.queues.entry(lane) {
+            Occupied(queue) => queue.into_mut(),
+            Vacant(place) => {
+                self.ready.push_back(lane);
+                place.insert(VecDeque::with_capacity(1))
+            }
+        };
+        match queue.back_mut() {
+            Some(last) if last.request == request && !request.action.amends() => {
+                last.replies.push(reply);
+            }
+            _ => queue.push_back(Step {
+                request,
+                replies: List::from_buf([reply]),
+            }),
+        }
+    }
+
+    fn next_call(&mut self, is_cluster: bool) -> Option<Call> {
+        let mut call = Call::default();
+        while call.steps.len() < STEPS_IN_A_CALL
+            && (call.steps.is_empty() || !is_cluster)
+            && let Some(lane) = self.ready.pop_front()
+        {
+            let queue = self
+                .queues
+                .get_mut(&lane)
+                .expect("a ready lane has a queue");
+            while call.steps.len() < STEPS_IN_A_CALL
+                && let Some(mut step) = queue.pop_front()
+            {
+                // A check that nobody waits for any more is not charged.
+                if !step.request.action.amends() {
+                    step.replies.retain(|reply| !reply.is_closed());
+                }
+                call.steps
+                    .extend((!step.replies.is_empty()).then_some(step));
+            }
+            call.lanes.push(lane);
+        }
+        if call.steps.is_empty() {
+            self.release(call.lanes);
+            return None;
+        }
+        Some(call)
+    }
+
+    fn release(&mut self, lanes: Vec<u64>) {
+        for lane in lanes {
+            match self.queues.entry(lane) {
+                Occupied(queue) if queue.get().is_empty() => drop(queue.remove()),
+                _ => self.ready.push_back(lane),
+            }
+        }
+    }
+}
+
+impl Call {
+    /// Answers every request, and returns the lanes that are free again.
+    async fn make(self, shared: &Shared) -> Vec<u64> {
+        let (steps, sent_at) = (self.steps.iter(), Instant::now());
+        let asking = |step: &Step| shared.refusals.asking(&step.request.entries, sent_at);
+        let asked: Vec<_> = steps.clone().map(asking).collect();
+        let script = Script {
+            now: shared.clock.as_ref().map(unix_micros),
+            steps: (steps.map(|step| (&step.request, step.times()))).collect(),
+        };
+        let slot = shared.router.slot(&self.steps[0].request.entries[0].name);
+        let reply = shared.router.run(slot, Command::Script(&script)).await;
+        let outcomes = (reply.and_then(|reply| script.decode(&reply)))
+            .unwrap_or_else(|error| self.steps.iter().map(|_| Err(error.clone())).collect());
+        for ((step, outcome), asked) in self.steps.into_iter().zip(outcomes).zip(asked) {
+            step.answer(outcome, asked, &shared.refusals);
+        }
+        self.lanes
+    }
+}
+
+impl Step {
+    fn times(&self) -> u64 {
+        match self.request.action {
+            Action::Check => self.replies.len() as u64,
+            // Peeks spend nothing, so one answers them all.
+            _ => 1,
+        }
+    }
+
+    fn answer(self, outcome: Result<Outcome, Error>, asked: Asked, refusals: &Refusals) {
+        let Request { action, entries } = &self.request;
+        let verdicts = |outcome: &Outcome, place| -> List<Verdict> {
+            let levels = entries.iter().zip(&outcome.levels);
+            (levels.map(|(entry, level)| Verdict::new(entry, level, outcome, place))).collect()
+        };
+        match &outcome {
+            _ if action.amends() => {
+                entries
+                    .iter()
+                    .for_each(|entry| refusals.forget(&entry.name));
+            }
+            Ok(outcome) if *action == Action::Check && outcome.admitted < self.times() => {
+                refusals.remember(entries, verdicts(outcome, outcome.admitted), asked);
+            }
+            _ => {}
+        }
+        let last_place = self.times() - 1;
+        for (place, reply) in (0..).zip(self.replies) {
+            let answer = outcome.as_ref().map_err(Error::clone);
+            // The caller may have given up.
+            let _ = reply.send(answer.map(|outcome| verdicts(outcome, last_place.min(place))));
+        }
+    }
+}
+
+fn unix_micros(clock: &ManualClock) -> u64 {
+    let since_epoch = clock.now().duration_since(UNIX_EPOCH);
+    since_epoch.unwrap_or_default().as_micros() as u64
+}

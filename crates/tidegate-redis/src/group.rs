@@ -1,0 +1,173 @@
+//! Several limits, all or nothing.
+
+use std::array;
+
+use tidegate::{Decision, GroupDecision, Refundable, Refusal, backend};
+
+use crate::answer::Answer;
+use crate::judge::{self, Claim};
+use crate::key::Key;
+use crate::receipt::Receipt;
+use crate::wire::{Action, List};
+
+/// Joins a tuple of up to eight [keys](Key), or a `Vec` of them, into a [`Group`].
+///
+/// ```no_run
+/// use tidegate_redis::{RedisLimiter, all};
+///
+/// # async fn serve(second: RedisLimiter, hour: RedisLimiter) {
+/// let answer = all((second.key("alice"), hour.key("alice"))).check().await;
+/// if answer.refused_by() == Some(1) { /* the hour is used up */ }
+/// # }
+/// ```
+pub fn all<M>(members: M) -> Group<M>
+where
+    Group<M>: Limits,
+{
+    Group(members)
+}
+
+/// Limits that admit a request only together, made by [`all`]. A refusal charges none of them.
+///
+/// A tuple's costs are a tuple. A `Vec` takes one cost for every member. A key that is listed twice
+/// is judged once, by the sum of its costs.
+///
+/// # Across slots
+/// A group is one atomic call, unless its keys are in different slots of a cluster or in different
+/// stores. Members with the same key text always share a slot. Any other group takes two round
+/// trips: it looks at every slot, and then charges each. If one has run out meanwhile, the other
+/// charges are undone. It never over-admits, but:
+/// - A charge that is later undone can refuse another request that would have fitted.
+/// - Part of a charge stays where undoing it could over-admit: what a bucket has refilled since, a
+///   place in a leaky bucket, a charge under a quota since changed, and one made by the fallback.
+#[derive(Clone, Debug)]
+#[must_use = "a group does nothing until it is checked"]
+pub struct Group<M>(M);
+
+/// A [`Key`] or a [`Group`]: what a [`Receipt`] is for. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a key nor a group of keys",
+    note = "a group is a tuple of up to eight of `limiter.key(key)`, or a `Vec` of them"
+)]
+pub trait Limits: Sealed<Self::Cost, Self::Decision> {
+    /// A `u64`, or for a group made from a tuple, a tuple of them.
+    type Cost: Copy;
+    /// A [`Decision`] or a [`GroupDecision`].
+    type Decision;
+}
+
+pub trait Sealed<Cost, Answered> {
+    #[doc(hidden)]
+    const UNIT_COST: Cost;
+    #[doc(hidden)]
+    fn claims(&self, cost: Cost) -> List<Claim<'_>>;
+    #[doc(hidden)]
+    fn gather(decisions: impl Iterator<Item = Decision>) -> Answered;
+    #[doc(hidden)]
+    fn refusal(decision: &Answered) -> Option<Refusal>;
+}
+
+impl<M> Group<M>
+where
+    Self: Limits,
+{
+    /// Checks a cost of one against every member, and charges them all if all allow it.
+    pub async fn check(&self) -> Answer<<Self as Limits>::Decision> {
+        self.check_n(Self::UNIT_COST).await
+    }
+
+    /// Checks each member's cost, and charges them all if all allow it.
+    pub async fn check_n(
+        &self,
+        cost: <Self as Limits>::Cost,
+    ) -> Answer<<Self as Limits>::Decision> {
+        judge::answer(self, cost, Action::Check).await
+    }
+
+    /// The decision that `cost` would get. It charges nothing, and adds no key.
+    pub async fn peek(&self, cost: <Self as Limits>::Cost) -> Answer<<Self as Limits>::Decision> {
+        judge::answer(self, cost, Action::Peek).await
+    }
+
+    /// [`check`](Self::check), with a receipt.
+    pub async fn take(self) -> Result<Receipt<Self>, Answer<Refusal>> {
+        self.take_n(Self::UNIT_COST).await
+    }
+
+    /// [`check_n`](Self::check_n), with a receipt.
+    pub async fn take_n(
+        self,
+        cost: <Self as Limits>::Cost,
+    ) -> Result<Receipt<Self>, Answer<Refusal>> {
+        Receipt::take(self, cost).await
+    }
+}
+
+macro_rules! tuples {
+    ($($len:literal: ($($algorithm:ident $index:tt),*))*) => {$(
+        impl<$($algorithm),*> Limits for Group<($(Key<$algorithm>,)*)> {
+            type Cost = ($(tuples!(@for $algorithm u64),)*);
+            type Decision = GroupDecision<[Decision; $len]>;
+        }
+
+        impl<$($algorithm),*>
+            Sealed<($(tuples!(@for $algorithm u64),)*), GroupDecision<[Decision; $len]>>
+            for Group<($(Key<$algorithm>,)*)>
+        {
+            const UNIT_COST: <Self as Limits>::Cost = ($(tuples!(@for $algorithm 1),)*);
+
+            fn claims(&self, cost: <Self as Limits>::Cost) -> List<Claim<'_>> {
+                List::from_iter([$(Claim { member: &self.0.$index.member, cost: cost.$index }),*])
+            }
+
+            fn gather(mut each: impl Iterator<Item = Decision>) -> <Self as Limits>::Decision {
+                let next = |_| each.next().expect("each member has a decision");
+                backend::group_decision(array::from_fn(next))
+            }
+
+            fn refusal(decision: &<Self as Limits>::Decision) -> Option<Refusal> {
+                decision.into_result().err()
+            }
+        }
+
+        impl<$($algorithm: Refundable),*> Refundable for Group<($(Key<$algorithm>,)*)> {}
+    )*};
+    (@for $algorithm:ident $each:tt) => { $each };
+}
+
+tuples! {
+    1: (A 0)
+    2: (A 0, B 1)
+    3: (A 0, B 1, C 2)
+    4: (A 0, B 1, C 2, D 3)
+    5: (A 0, B 1, C 2, D 3, E 4)
+    6: (A 0, B 1, C 2, D 3, E 4, F 5)
+    7: (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    8: (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+impl<A> Limits for Group<Vec<Key<A>>> {
+    type Cost = u64;
+    type Decision = GroupDecision<Vec<Decision>>;
+}
+
+impl<A> Sealed<u64, GroupDecision<Vec<Decision>>> for Group<Vec<Key<A>>> {
+    const UNIT_COST: u64 = 1;
+
+    fn claims(&self, cost: u64) -> List<Claim<'_>> {
+        let members = self.0.iter().map(|key| &key.member);
+        members.map(|member| Claim { member, cost }).collect()
+    }
+
+    fn gather(each: impl Iterator<Item = Decision>) -> GroupDecision<Vec<Decision>> {
+        backend::group_decision(each.collect())
+    }
+
+    fn refusal(decision: &GroupDecision<Vec<Decision>>) -> Option<Refusal> {
+        backend::group_decision(decision.decisions())
+            .into_result()
+            .err()
+    }
+}
+
+impl<A: Refundable> Refundable for Group<Vec<Key<A>>> {}

@@ -1,0 +1,270 @@
+//! Splits a request into the parts that one call can judge, and joins their answers.
+
+use futures_util::future::join_all;
+use tidegate::Decision;
+use tokio::time::Instant;
+
+use crate::answer::Answer;
+use crate::error::Error;
+use crate::fallback::{self, Settle};
+use crate::group::Limits;
+use crate::key::Member;
+use crate::store::Store;
+use crate::verdict::Verdict;
+use crate::wire::{Action, Entry, List};
+
+/// Above any capacity and its overdraft, and exact as a double. Larger amounts act the same.
+const MAX_AMOUNT: u64 = 1 << 43;
+
+/// A cost put to one key.
+#[derive(Clone, Copy)]
+pub struct Claim<'a> {
+    pub member: &'a Member,
+    pub cost: u64,
+}
+
+/// Claims on distinct keys that one call can have.
+pub struct Part<'a>(List<Claim<'a>>);
+
+/// A request's parts. The same members give the same parts, whatever their costs.
+pub struct Split<'a> {
+    pub parts: List<Part<'a>>,
+    /// For each member, its part and its place there.
+    places: List<(usize, usize)>,
+}
+
+/// What came of a part, in the order of its claims.
+pub struct Ruling {
+    pub decisions: List<Decision>,
+    pub judge: Judge,
+}
+
+pub enum Judge {
+    /// With the time of each charge.
+    Redis(List<u64>),
+    /// With a way to settle each charge that the fallback made.
+    Policy(Error, Vec<Option<Settle>>),
+}
+
+pub async fn answer<L: Limits>(limits: &L, cost: L::Cost, action: Action) -> Answer<L::Decision> {
+    let split = Split::new(limits.claims(cost));
+    split.answer::<L>(&split.judge(action).await)
+}
+
+impl<'a> Split<'a> {
+    pub fn new(claims: List<Claim<'a>>) -> Self {
+        let mut parts = List::<Part>::new();
+        let place = |claim| {
+            let found = (parts.iter_mut().enumerate())
+                .find_map(|(index, part)| Some((index, part.add(claim)?)));
+            found.unwrap_or_else(|| {
+                parts.push(Part(List::from_buf([claim])));
+                (parts.len() - 1, 0)
+            })
+        };
+        let places = claims.into_iter().map(place).collect();
+        Self { parts, places }
+    }
+
+    pub async fn judge(&self, action: Action) -> List<Ruling> {
+        match &self.parts[..] {
+            [] => List::new(),
+            [part] => List::from_buf([match part.recall(action) {
+                Some(ruling) => {
+                    // A caller that loops on refusals would otherwise never yield.
+                    tokio::task::coop::consume_budget().await;
+                    ruling
+                }
+                None => part.judge(action, part.store().deadline()).await,
+            }]),
+            // Boxed so that the common case has a small future.
+            parts => Box::pin(judge_in_turns(parts, action)).await.into(),
+        }
+    }
+
+    pub fn answer<L: Limits>(&self, rulings: &[Ruling]) -> Answer<L::Decision> {
+        let decisions = (self.places.iter()).map(|&(part, place)| rulings[part].decisions[place]);
+        Answer {
+            decision: L::gather(decisions),
+            failure: rulings.iter().find_map(|ruling| match &ruling.judge {
+                Judge::Policy(error, _) => Some(error.clone()),
+                Judge::Redis(_) => None,
+            }),
+        }
+    }
+
+    /// Changes what `rulings` charged, from the costs `taken` to this split's.
+    pub async fn settle(&self, taken: &Self, rulings: List<Ruling>) -> Result<(), Error> {
+        let mut calls = Vec::new();
+        for ((part, taken), ruling) in self.parts.iter().zip(&taken.parts).zip(rulings) {
+            match ruling.judge {
+                Judge::Redis(times) => {
+                    let (costs, until) =
+                        (part.0.iter().map(Claim::amount), part.store().deadline());
+                    calls.push(taken.amend(Action::Settle, taken.changes(costs, &times), until));
+                }
+                Judge::Policy(_, settlers) => {
+                    for (settle, claim) in settlers.into_iter().zip(&part.0) {
+                        settle.into_iter().for_each(|settle| settle(claim.cost));
+                    }
+                }
+            }
+        }
+        join_all(calls).await.into_iter().collect()
+    }
+}
+
+/// Looks at every part, and charges them only if all would pass.
+async fn judge_in_turns(parts: &[Part<'_>], action: Action) -> Vec<Ruling> {
+    let until = parts[0].store().deadline();
+    let mut looks = Vec::new();
+    for part in parts {
+        looks.push(async move {
+            match part.recall(action) {
+                Some(ruling) => ruling,
+                None => part.judge(Action::Peek, until).await,
+            }
+        });
+    }
+    let mut rulings = join_all(looks).await;
+    let charged = action == Action::Check && rulings.iter().all(Ruling::admits);
+    if charged {
+        let checks: Vec<_> = parts.iter().map(|part| part.judge(action, until)).collect();
+        rulings = join_all(checks).await;
+    }
+    if rulings.iter().all(Ruling::admits) {
+        return rulings;
+    }
+    let mut conclusions = Vec::new();
+    for (part, ruling) in parts.iter().zip(rulings) {
+        conclusions.push(async move {
+            if ruling.admits() {
+                if charged {
+                    part.undo(&ruling, until).await;
+                }
+                // It was charged nothing, and its figures should say so.
+                part.free().judge(Action::Peek, until).await
+            } else if !charged && action == Action::Check {
+                part.confirm(ruling, until).await
+            } else {
+                ruling
+            }
+        });
+    }
+    join_all(conclusions).await
+}
+
+impl Ruling {
+    fn admits(&self) -> bool {
+        self.decisions.iter().all(Decision::is_allowed)
+    }
+}
+
+impl Claim<'_> {
+    fn amount(&self) -> i64 {
+        self.cost.min(MAX_AMOUNT) as i64
+    }
+
+    fn entry(&self, amount: i64, charged_at: u64) -> Entry {
+        Entry {
+            name: self.member.name.clone(),
+            rule: self.member.rule,
+            amount,
+            charged_at,
+        }
+    }
+}
+
+impl<'a> Part<'a> {
+    fn store(&self) -> &'a Store {
+        self.0[0].member.store()
+    }
+
+    /// The claim's place, if it can be in this part.
+    fn add(&mut self, claim: Claim<'a>) -> Option<usize> {
+        let Member { name, rule, .. } = claim.member;
+        if !(self.store()).joins(&self.0[0].member.name, claim.member.store(), name) {
+            return None;
+        }
+        let Some(place) = self.0.iter().position(|known| known.member.name == *name) else {
+            self.0.push(claim);
+            return Some(self.0.len() - 1);
+        };
+        let known = &mut self.0[place];
+        (known.member.rule == *rule).then(|| {
+            known.cost = known.cost.saturating_add(claim.cost);
+            place
+        })
+    }
+
+    fn free(&self) -> Self {
+        Self((self.0.iter().map(|&claim| Claim { cost: 0, ..claim })).collect())
+    }
+
+    fn entries(&self) -> List<Entry> {
+        (self.0.iter().map(|claim| claim.entry(claim.amount(), 0))).collect()
+    }
+
+    fn ruling(&self, verdicts: &[Verdict]) -> Ruling {
+        let pairs = self.0.iter().zip(verdicts);
+        Ruling {
+            decisions: (pairs
+                .map(|(claim, verdict)| verdict.decision(claim.member.rule, claim.cost)))
+            .collect(),
+            judge: Judge::Redis(verdicts.iter().map(|verdict| verdict.time).collect()),
+        }
+    }
+
+    fn recall(&self, action: Action) -> Option<Ruling> {
+        let entries = (action == Action::Check).then(|| self.entries())?;
+        Some(self.ruling(&self.store().recall(&entries)?))
+    }
+
+    async fn judge(&self, action: Action, until: Instant) -> Ruling {
+        match self.store().ask(action, self.entries(), until).await {
+            Ok(verdicts) => self.ruling(&verdicts),
+            Err(error) => fallback::judge(&self.0, action, error),
+        }
+    }
+
+    /// Turns a refused look into a refused check, which a log of refusals has to hear of, and which
+    /// moves a key to a new quota so that its wait holds.
+    async fn confirm(&self, look: Ruling, until: Instant) -> Ruling {
+        if self.recall(Action::Check).is_some() {
+            return look;
+        }
+        let check = self.judge(Action::Check, until).await;
+        if !check.admits() {
+            return check;
+        }
+        self.undo(&check, until).await;
+        look
+    }
+
+    async fn undo(&self, admission: &Ruling, until: Instant) {
+        if let Judge::Redis(times) = &admission.judge {
+            let changes = self.changes(std::iter::repeat(0), times);
+            // If this fails the charge stays, which is safe.
+            let _ = self.amend(Action::Undo, changes, until).await;
+        }
+    }
+
+    fn changes(&self, true_costs: impl Iterator<Item = i64>, times: &[u64]) -> List<Entry> {
+        let charges = self.0.iter().zip(true_costs).zip(times);
+        (charges.map(|((claim, cost), &time)| claim.entry(cost - claim.amount(), time)))
+            .filter(|entry| entry.amount != 0)
+            .collect()
+    }
+
+    async fn amend(
+        &self,
+        action: Action,
+        changes: List<Entry>,
+        until: Instant,
+    ) -> Result<(), Error> {
+        match changes.is_empty() {
+            true => Ok(()),
+            false => self.store().ask(action, changes, until).await.map(drop),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! One key's limit.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use tidegate::{Decision, Quota, Refundable, Refusal};
+
+use crate::answer::Answer;
+use crate::error::Error;
+use crate::fallback::OnFailure;
+use crate::group::{Limits, Sealed};
+use crate::judge::{self, Claim};
+use crate::limiter::{AnyAlgorithm, Shared};
+use crate::name::Name;
+use crate::receipt::Receipt;
+use crate::rule::Rule;
+use crate::store::Store;
+use crate::wire::{Action, List};
+
+/// One key of a [`RedisLimiter`](crate::RedisLimiter). It borrows nothing.
+///
+/// ```no_run
+/// use tidegate::quota;
+///
+/// # async fn serve(accounts: tidegate_redis::RedisLimiter) -> Result<(), tidegate_redis::Error> {
+/// let alice = accounts.key("alice").under(quota!("1000/day"))?;
+/// println!("{} left", alice.peek(0).await.remaining());
+/// alice.reset().await
+/// # }
+/// ```
+#[must_use = "a key does nothing until it is checked"]
+pub struct Key<A = AnyAlgorithm> {
+    pub(crate) member: Member,
+    algorithm: PhantomData<A>,
+}
+
+/// A key, whatever its algorithm.
+#[derive(Clone)]
+pub struct Member {
+    pub limiter: Arc<Shared>,
+    pub name: Name,
+    pub rule: Rule,
+    pub on_failure: OnFailure,
+}
+
+impl Member {
+    pub fn store(&self) -> &Store {
+        &self.limiter.store
+    }
+}
+
+impl<A> Key<A> {
+    pub(crate) fn new(member: Member) -> Self {
+        let algorithm = PhantomData;
+        Self { member, algorithm }
+    }
+
+    /// Judges the key by `plan` in place of the limiter's quota. It fails if the plan's period is
+    /// not a whole number of microseconds.
+    pub fn under(mut self, plan: Quota) -> Result<Self, Error> {
+        self.member.rule = Rule::new(self.member.limiter.kind, plan)?;
+        Ok(self)
+    }
+
+    /// Checks a cost of one, and charges it if it is allowed.
+    pub async fn check(&self) -> Answer<Decision> {
+        self.check_n(1).await
+    }
+
+    /// Checks `cost`, and charges it if it is allowed. A cost of zero always is.
+    pub async fn check_n(&self, cost: u64) -> Answer<Decision> {
+        judge::answer(self, cost, Action::Check).await
+    }
+
+    /// The decision that `cost` would get. It charges nothing, adds no key, and always asks Redis.
+    pub async fn peek(&self, cost: u64) -> Answer<Decision> {
+        judge::answer(self, cost, Action::Peek).await
+    }
+
+    /// [`check`](Self::check), with a receipt.
+    pub async fn take(self) -> Result<Receipt<Self>, Answer<Refusal>> {
+        self.take_n(1).await
+    }
+
+    /// [`check_n`](Self::check_n), with a receipt.
+    pub async fn take_n(self, cost: u64) -> Result<Receipt<Self>, Answer<Refusal>> {
+        Receipt::take(self, cost).await
+    }
+
+    /// Forgets what the key has used, in Redis and in this process's fallback. After an error, Redis
+    /// may or may not have forgotten.
+    pub async fn reset(&self) -> Result<(), Error> {
+        self.member.limiter.fallback.reset(&self.member.name);
+        self.member.store().delete(&self.member.name).await
+    }
+}
+
+impl<A> Limits for Key<A> {
+    type Cost = u64;
+    type Decision = Decision;
+}
+
+impl<A> Sealed<u64, Decision> for Key<A> {
+    const UNIT_COST: u64 = 1;
+
+    fn claims(&self, cost: u64) -> List<Claim<'_>> {
+        let member = &self.member;
+        List::from_buf([Claim { member, cost }])
+    }
+
+    fn gather(mut decisions: impl Iterator<Item = Decision>) -> Decision {
+        decisions.next().expect("a key has a decision")
+    }
+
+    fn refusal(decision: &Decision) -> Option<Refusal> {
+        decision.into_result().err()
+    }
+}
+
+impl<A: Refundable> Refundable for Key<A> {}
+
+impl<A> Clone for Key<A> {
+    fn clone(&self) -> Self {
+        Self::new(self.member.clone())
+    }
+}
+
+/// Without the key itself, which may be a secret.
+impl<A> fmt::Debug for Key<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Key")
+            .field("quota", &self.member.rule.quota)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,65 @@
+//! The names of keys in Redis: `PREFIX:v1:LIMITER:ALGORITHM:{k:KEY}`.
+//!
+//! Only the part in braces picks the cluster slot, so one user's limits share a slot.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+
+/// Changes whenever a stored value changes its layout or meaning.
+const FORMAT: &str = "v1";
+/// A longer key is stored under its hash, so that a client cannot choose how much memory it takes.
+const MAX_PLAIN_BYTES: usize = 128;
+pub const SLOTS: u16 = 16_384;
+
+const ESCAPED_IN_LIMITER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const ESCAPED: &AsciiSet = &ESCAPED_IN_LIMITER.remove(b':').remove(b'/').remove(b'@');
+
+/// What the names of one limiter's keys start with.
+pub struct Stem(String);
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Name(SmallVec<[u8; 64]>);
+
+impl Stem {
+    pub fn new(prefix: &str, limiter: &str, algorithm: &str) -> Self {
+        let prefix = percent_encode(prefix.as_bytes(), ESCAPED);
+        let limiter = percent_encode(limiter.as_bytes(), ESCAPED_IN_LIMITER);
+        Self(format!("{prefix}:{FORMAT}:{limiter}:{algorithm}:"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn name(&self, key: &[u8]) -> Name {
+        let mut name = SmallVec::from_slice(self.0.as_bytes());
+        let mut push = |text: &str| name.extend_from_slice(text.as_bytes());
+        if key.len() <= MAX_PLAIN_BYTES {
+            push("{k:");
+            percent_encode(key, ESCAPED).for_each(&mut push);
+        } else {
+            push(&format!("{{h:{:x}", Sha256::digest(key)));
+        }
+        push("}");
+        Name(name)
+    }
+}
+
+impl Name {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn slot(&self) -> u16 {
+        let tag = self.0.rsplit(|byte| b"{}".contains(byte)).nth(1);
+        crc16::State::<crc16::XMODEM>::calculate(tag.expect("every name ends in a tag")) % SLOTS
+    }
+}
+
+/// The derived one would copy a byte at a time.
+impl Clone for Name {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}

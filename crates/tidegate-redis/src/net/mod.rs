@@ -1,0 +1,13 @@
+//! Getting a command to the right server, at most once and within a deadline.
+//!
+//! This uses the `redis` crate's plain connections. Its cluster client sends a command again after
+//! a broken connection, when the command may have run, and does not say which node is down.
+
+mod discovery;
+mod endpoint;
+mod node;
+mod router;
+mod status;
+
+pub use endpoint::{Certificates, Endpoint};
+pub use router::{Command, Router, Topology};

@@ -1,0 +1,204 @@
+//! One connection to one server, mended in the background. While it is down, calls fail at once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, Pipeline, RedisError, RedisResult, Role, Value};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::endpoint::Endpoint;
+use super::status::{self, Status};
+use crate::error::{Error, ErrorKind};
+use crate::wire::Script;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// No call waits this long for a connection, so it can afford a slow handshake.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What a server must prove before it is used.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It answers. It is only asked where other servers are.
+    Directory,
+    /// It runs the script.
+    Scripts,
+    /// It runs the script, and agrees with Sentinel that it is the primary.
+    NamedPrimary,
+}
+
+/// What all of a store's nodes share.
+#[derive(Clone)]
+pub struct Context {
+    pub runtime: Handle,
+    pub deadline: Duration,
+    /// Told whenever the servers may have changed places.
+    pub trouble: Arc<Notify>,
+}
+
+pub struct Node {
+    link: Arc<Link>,
+    /// Dropping this stops the task that keeps the link up.
+    _keeper: JoinSet<()>,
+}
+
+struct Link {
+    endpoint: Endpoint,
+    label: String,
+    context: Context,
+    status: watch::Sender<Status<Arc<MultiplexedConnection>>>,
+}
+
+pub enum Fault {
+    /// The server answered with an error.
+    Answered(RedisError),
+    /// There was no answer, so nobody knows whether the command ran.
+    Silent(Error),
+}
+
+impl Node {
+    pub fn new(endpoint: Endpoint, purpose: Purpose, context: &Context) -> Arc<Self> {
+        let link = Arc::new(Link {
+            label: endpoint.label(),
+            endpoint,
+            context: context.clone(),
+            status: watch::Sender::new(Status::Starting),
+        });
+        let mut keeper = JoinSet::new();
+        keeper.spawn_on(link.clone().keep_up(purpose), &context.runtime);
+        Arc::new(Self {
+            link,
+            _keeper: keeper,
+        })
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.link.endpoint
+    }
+
+    pub fn explain(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Answered(error) => self.link.endpoint.explain(&error),
+            Fault::Silent(error) => error,
+        }
+    }
+
+    /// `asking` is for a key that a cluster is moving to this node.
+    pub async fn send(&self, command: Cmd, asking: bool, until: Instant) -> Result<Value, Fault> {
+        let link = &self.link;
+        let connection = status::ready(&link.status, until, &link.label).await;
+        let connection = connection.map_err(Fault::Silent)?;
+        link.send(&connection, command, asking, until).await
+    }
+}
+
+impl Link {
+    async fn send(
+        &self,
+        connection: &Arc<MultiplexedConnection>,
+        command: Cmd,
+        asking: bool,
+        until: Instant,
+    ) -> Result<Value, Fault> {
+        let mut handle = MultiplexedConnection::clone(connection);
+        let reply = async {
+            if !asking {
+                return handle.send_packed_command(&command).await?.extract_error();
+            }
+            let mut both = Pipeline::new();
+            both.cmd("ASKING").add_command(command);
+            let mut replies = handle.send_packed_commands(&both, 1, 1).await?;
+            replies.pop().unwrap_or(Value::Nil).extract_error()
+        };
+        let (next, fault) = match timeout_at(until, reply).await {
+            Ok(Ok(value)) => return Ok(value),
+            // A demoted server stays connected, while its name may already lead to the new primary.
+            Ok(Err(error)) if error.code() == Some("READONLY") => {
+                (Status::Starting, Fault::Answered(error))
+            }
+            Ok(Err(error)) if error.code().is_some() => return Err(Fault::Answered(error)),
+            Ok(Err(error)) => (
+                Status::Starting,
+                Fault::Silent(self.endpoint.explain(&error)),
+            ),
+            Err(_) => {
+                let error = Error::timeout(&self.label);
+                (Status::Failed(error.clone()), Fault::Silent(error))
+            }
+        };
+        self.status.send_modify(|status| {
+            // A late failure of an old connection says nothing about the one that replaced it.
+            if matches!(status, Status::Ready(current) if Arc::ptr_eq(current, connection)) {
+                *status = next;
+            }
+        });
+        self.context.trouble.notify_one();
+        Err(fault)
+    }
+
+    async fn keep_up(self: Arc<Self>, purpose: Purpose) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let attempt = timeout(
+                CONNECT_TIMEOUT.max(self.context.deadline),
+                self.connect(purpose),
+            );
+            match (attempt.await).unwrap_or_else(|_| Err(Error::timeout(&self.label))) {
+                Ok(connection) => {
+                    self.serve(Arc::new(connection)).await;
+                    pause = FIRST_PAUSE;
+                }
+                Err(error) => {
+                    self.status.send_replace(Status::Failed(error));
+                    if purpose != Purpose::Directory {
+                        self.context.trouble.notify_one();
+                    }
+                    sleep(pause).await;
+                    pause = LONGEST_PAUSE.min(2 * pause);
+                }
+            }
+        }
+    }
+
+    async fn connect(&self, purpose: Purpose) -> Result<MultiplexedConnection, Error> {
+        let explain = |error| self.endpoint.explain(&error);
+        let mut connection = self.endpoint.connect().await.map_err(explain)?;
+        if purpose == Purpose::NamedPrimary {
+            let role = redis::cmd("ROLE").query_async(&mut connection).await;
+            if !matches!(role.map_err(explain)?, Role::Primary { .. }) {
+                let message = format!("{} is not a primary, as Sentinel says it is", self.label);
+                return Err(Error::new(ErrorKind::Server, message));
+            }
+        }
+        let probe = match purpose {
+            Purpose::Directory => redis::cmd("PING"),
+            _ => Script::default().in_full(),
+        };
+        let reply: RedisResult<()> = probe.exec_async(&mut connection).await;
+        match reply {
+            // A full server still answers at once, and still deletes keys.
+            Err(error) if error.code() != Some("OOM") => Err(explain(error)),
+            _ => Ok(connection),
+        }
+    }
+
+    /// Returns when the connection has failed. The pings find that out before a call has to.
+    async fn serve(&self, connection: Arc<MultiplexedConnection>) {
+        self.status.send_replace(Status::Ready(connection.clone()));
+        let mut changes = self.status.subscribe();
+        let mut failed = async || {
+            drop((changes.wait_for(|status| !matches!(status, Status::Ready(_)))).await);
+        };
+        while timeout(HEARTBEAT, failed()).await.is_err() {
+            let until = Instant::now() + self.context.deadline;
+            let _ = self
+                .send(&connection, redis::cmd("PING"), false, until)
+                .await;
+        }
+    }
+}

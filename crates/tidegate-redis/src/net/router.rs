@@ -1,0 +1,223 @@
+//! Which node has a slot, and what to do when it answers "not here".
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use redis::{Cmd, Value};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::discovery::{self, Directory};
+use super::endpoint::{Address, Endpoint};
+use super::node::{Context, Fault, Node, Purpose};
+use super::status::{self, Status};
+use crate::error::{Error, ErrorKind};
+use crate::name::{Name, SLOTS};
+use crate::wire::Script;
+
+const PAUSE_BEFORE_RESENDING: Duration = Duration::from_millis(5);
+/// Enough for a move, a slot that is half moved, and a missing script.
+const SENDS_WITHOUT_A_PAUSE: u32 = 4;
+
+pub enum Topology<Server> {
+    Single(Server),
+    Cluster(Vec<Server>),
+    /// The primary's host is the name under which the sentinels know it.
+    Sentinel(Vec<Server>, Server),
+}
+
+pub enum Command<'a> {
+    Script(&'a Script<'a>),
+    Delete(&'a Name),
+}
+
+pub struct Router {
+    table: Arc<Table>,
+    is_cluster: bool,
+    /// Dropping this stops the task that keeps the table current.
+    _discovery: JoinSet<()>,
+}
+
+/// In order of slot.
+pub type Routes = Arc<[(RangeInclusive<u16>, Arc<Node>)]>;
+
+pub struct Table {
+    pub routes: watch::Sender<Status<Routes>>,
+    pub context: Context,
+    nodes: Mutex<HashMap<Address, Arc<Node>>>,
+    /// The login and TLS settings for nodes that are found later.
+    template: Endpoint,
+    purpose: Purpose,
+}
+
+impl Table {
+    pub fn nodes(&self) -> MutexGuard<'_, HashMap<Address, Arc<Node>>> {
+        self.nodes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn node(&self, address: Address) -> Arc<Node> {
+        let connect = |address: &Address| {
+            Node::new(
+                self.template.at(address.clone()),
+                self.purpose,
+                &self.context,
+            )
+        };
+        self.nodes()
+            .entry(address)
+            .or_insert_with_key(connect)
+            .clone()
+    }
+}
+
+impl Router {
+    pub fn new(
+        topology: Topology<Endpoint>,
+        deadline: Duration,
+        runtime: &Handle,
+    ) -> Result<Self, Error> {
+        let context = Context {
+            runtime: runtime.clone(),
+            deadline,
+            trouble: Arc::default(),
+        };
+        let (template, purpose, directory) = match topology {
+            Topology::Single(server) => (server, Purpose::Scripts, None),
+            Topology::Cluster(seeds) => {
+                let directory = Directory::cluster(&seeds, &context)?;
+                (seeds[0].clone(), Purpose::Scripts, Some(directory))
+            }
+            Topology::Sentinel(sentinels, primary) => {
+                let directory = Directory::sentinel(&sentinels, &primary, &context)?;
+                (primary, Purpose::NamedPrimary, Some(directory))
+            }
+        };
+        let routes = match directory {
+            Some(_) => Status::Starting,
+            None => {
+                let node = Node::new(template.clone(), purpose, &context);
+                Status::Ready(Routes::from([(0..=SLOTS - 1, node)]))
+            }
+        };
+        let table = Arc::new(Table {
+            routes: watch::Sender::new(routes),
+            context,
+            nodes: Mutex::default(),
+            template,
+            purpose,
+        });
+        let is_cluster = directory.as_ref().is_some_and(Directory::is_cluster);
+        let mut tasks = JoinSet::new();
+        if let Some(directory) = directory {
+            tasks.spawn_on(discovery::keep_current(table.clone(), directory), runtime);
+        }
+        Ok(Self {
+            table,
+            is_cluster,
+            _discovery: tasks,
+        })
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.is_cluster
+    }
+
+    /// Keys can be in one call if this is the same for them.
+    pub fn slot(&self, name: &Name) -> u16 {
+        if self.is_cluster { name.slot() } else { 0 }
+    }
+
+    /// Sends `command` again only after an answer which says that it did not run.
+    pub async fn run(&self, slot: u16, command: Command<'_>) -> Result<Value, Error> {
+        let until = self.until();
+        let mut node = self.owner(slot, until).await?;
+        let (mut asking, mut in_full, mut sends) = (false, false, 0);
+        loop {
+            let error = match node.send(command.encode(in_full), asking, until).await {
+                Ok(value) => return Ok(value),
+                Err(Fault::Answered(error)) => error,
+                Err(Fault::Silent(error)) => return Err(error),
+            };
+            sends += 1;
+            let mut next = None;
+            match error.code() {
+                Some("NOSCRIPT") if !in_full => in_full = true,
+                Some(code @ ("MOVED" | "ASK")) if self.is_cluster => {
+                    asking = code == "ASK";
+                    next = (error.redirect_node()).and_then(|(to, _)| self.redirect(&node, to));
+                }
+                Some("TRYAGAIN") => {
+                    asking = false;
+                    next = Some(self.owner(slot, until).await?);
+                }
+                _ => return Err(node.explain(Fault::Answered(error))),
+            }
+            if matches!(error.code(), Some("MOVED" | "TRYAGAIN")) {
+                self.table.context.trouble.notify_one();
+            }
+            if sends >= SENDS_WITHOUT_A_PAUSE {
+                sleep(PAUSE_BEFORE_RESENDING).await;
+                // A send with little time left would time out, and mark a sound node as down.
+                if Instant::now() + self.table.context.deadline / 2 > until {
+                    return Err(node.explain(Fault::Answered(error)));
+                }
+            }
+            node = next.unwrap_or(node);
+        }
+    }
+
+    /// Runs the script, with nothing to do, on every primary.
+    pub async fn ping(&self) -> Result<(), Error> {
+        let until = self.until();
+        let routes = self.routes(until).await?;
+        let mut nodes: Vec<_> = routes.iter().map(|(_, node)| node).collect();
+        nodes.sort_by_key(|node| Arc::as_ptr(node));
+        nodes.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let pings = nodes.into_iter().map(|node| async move {
+            let reply = node.send(Script::default().in_full(), false, until).await;
+            reply.map_err(|fault| node.explain(fault))
+        });
+        try_join_all(pings.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    fn until(&self) -> Instant {
+        Instant::now() + self.table.context.deadline
+    }
+
+    async fn routes(&self, until: Instant) -> Result<Routes, Error> {
+        status::ready(&self.table.routes, until, "Redis").await
+    }
+
+    async fn owner(&self, slot: u16, until: Instant) -> Result<Arc<Node>, Error> {
+        let routes = self.routes(until).await?;
+        match routes.get(routes.partition_point(|(slots, _)| *slots.end() < slot)) {
+            Some((slots, node)) if slots.contains(&slot) => Ok(node.clone()),
+            _ => {
+                self.table.context.trouble.notify_one();
+                let message = format!("no node of the cluster serves slot {slot}");
+                Err(Error::new(ErrorKind::Server, message))
+            }
+        }
+    }
+
+    fn redirect(&self, from: &Node, to: &str) -> Option<Arc<Node>> {
+        let (host, port) = to.rsplit_once(':')?;
+        let address = discovery::address(from, Some(host.to_owned()), port.parse().ok()?)?;
+        Some(self.table.node(address))
+    }
+}
+
+impl Command<'_> {
+    fn encode(&self, in_full: bool) -> Cmd {
+        match self {
+            Self::Script(script) if in_full => script.in_full(),
+            Self::Script(script) => script.by_hash(),
+            Self::Delete(name) => redis::cmd("UNLINK").arg(name.as_bytes()).take(),
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The connection to Redis, and its settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidegate::ManualClock;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use crate::dispatch::{self, Job, Shared};
+use crate::error::{Error, ErrorKind};
+use crate::name::Name;
+use crate::net::{Certificates, Command, Endpoint, Router, Topology};
+use crate::refusals::Refusals;
+use crate::verdict::Verdict;
+use crate::wire::{Action, Entry, List, Request};
+
+const LONGEST_SETTING: Duration = Duration::from_secs(3600);
+
+/// A Redis or Valkey server, cluster or Sentinel set. Clones share its connections.
+///
+/// It connects in the background, and again whenever it has to, so it can be built while Redis is
+/// down. It works for as long as the tokio runtime in which it was built.
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use tidegate_redis::Store;
+///
+/// # fn connect() -> Result<Store, tidegate_redis::Error> {
+/// Store::server("redis://:password@cache.internal:6379")
+///     .deadline(Duration::from_millis(50))
+///     .build()
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    shared: Arc<Shared>,
+    jobs: mpsc::UnboundedSender<Job>,
+    prefix: String,
+    deadline: Duration,
+}
+
+/// Settings for a [`Store`].
+#[must_use = "call `build` to get the store"]
+pub struct StoreBuilder {
+    urls: Topology<String>,
+    prefix: String,
+    deadline: Duration,
+    remember_refusals: Duration,
+    certificates: Certificates,
+    clock: Option<ManualClock>,
+}
+
+impl Store {
+    /// One server, at `redis://[[user]:password@]host[:port][/db]`. With the `tls` feature,
+    /// `rediss://` is the same over TLS.
+    pub fn server(url: impl Into<String>) -> StoreBuilder {
+        StoreBuilder::new(Topology::Single(url.into()))
+    }
+
+    /// A cluster, found through any of these nodes. The first URL's login is used for all nodes.
+    pub fn cluster(urls: impl IntoIterator<Item = impl Into<String>>) -> StoreBuilder {
+        StoreBuilder::new(Topology::Cluster(
+            urls.into_iter().map(Into::into).collect(),
+        ))
+    }
+
+    /// The primary that these sentinels watch. `primary` is a URL with its name in place of a
+    /// host, as in `redis://:password@mymaster`.
+    pub fn sentinel(
+        sentinels: impl IntoIterator<Item = impl Into<String>>,
+        primary: impl Into<String>,
+    ) -> StoreBuilder {
+        let sentinels = sentinels.into_iter().map(Into::into).collect();
+        StoreBuilder::new(Topology::Sentinel(sentinels, primary.into()))
+    }
+
+    /// Whether every primary can judge a request now. Use it in a health check, or to catch a wrong
+    /// password at start.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.0.shared.router.ping().await
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.0.prefix
+    }
+
+    pub(crate) fn clock(&self) -> Option<&ManualClock> {
+        self.0.shared.clock.as_ref()
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.0.deadline
+    }
+
+    /// Whether one script call can have both keys.
+    pub(crate) fn joins(&self, name: &Name, other: &Self, other_name: &Name) -> bool {
+        let router = &self.0.shared.router;
+        Arc::ptr_eq(&self.0, &other.0) && router.slot(name) == router.slot(other_name)
+    }
+
+    pub(crate) fn recall(&self, entries: &[Entry]) -> Option<List<Verdict>> {
+        self.0.shared.refusals.recall(entries)
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        action: Action,
+        entries: List<Entry>,
+        until: Instant,
+    ) -> Result<List<Verdict>, Error> {
+        let (reply, answer) = oneshot::channel();
+        let request = Request { action, entries };
+        // If the dispatcher has gone, so has `reply`, and the wait below ends at once.
+        let _ = self.0.jobs.send(Job { request, reply });
+        match timeout_at(until, answer).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(_)) => {
+                let message = "the runtime in which the Redis store was built has stopped";
+                Err(Error::new(ErrorKind::Connection, message))
+            }
+            Err(_) => Err(Error::timeout("Redis")),
+        }
+    }
+
+    pub(crate) async fn delete(&self, name: &Name) -> Result<(), Error> {
+        let Shared {
+            router, refusals, ..
+        } = &*self.0.shared;
+        let reply = router.run(router.slot(name), Command::Delete(name)).await;
+        refusals.forget(name);
+        reply.map(drop)
+    }
+}
+
+impl StoreBuilder {
+    fn new(urls: Topology<String>) -> Self {
+        Self {
+            urls,
+            prefix: "tidegate".to_owned(),
+            deadline: Duration::from_millis(250),
+            remember_refusals: Duration::from_millis(100),
+            certificates: Certificates::default(),
+            clock: None,
+        }
+    }
+
+    /// What every key's name starts with, `tidegate` by default.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    /// The longest that a call may take, a wait for the first connection included. It is 250 ms by
+    /// default, and from 1 ms to an hour.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = deadline;
+        self
+    }
+
+    /// The longest that a refusal is repeated without asking Redis, and so how late another
+    /// process's reset or refund may be seen. It is 100 ms by default, and from zero to an hour.
+    pub fn remember_refusals(mut self, longest: Duration) -> Self {
+        self.remember_refusals = longest;
+        self
+    }
+
+    /// The authorities to trust, in PEM, in place of the system's.
+    #[cfg(feature = "tls")]
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.certificates.roots = Some(pem.into());
+        self
+    }
+
+    /// A certificate chain and its private key, in PEM, for servers that ask for one.
+    #[cfg(feature = "tls")]
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.certificates.client = Some(redis::ClientTlsConfig {
+            client_cert: chain.into(),
+            client_key: key.into(),
+        });
+        self
+    }
+
+    /// For this project's tests: judges by `clock` in place of the server's time.
+    #[doc(hidden)]
+    pub fn __clock(mut self, clock: &ManualClock) -> Self {
+        self.clock = Some(clock.clone());
+        self.remember_refusals(Duration::ZERO)
+    }
+
+    /// The store, which starts to connect. It fails only for a bad setting, or outside a tokio
+    /// runtime.
+    pub fn build(self) -> Result<Store, Error> {
+        let within = |what, value: Duration, least: Duration| {
+            let problem = || format!("{what} of {value:?} is not between {least:?} and an hour");
+            ((least..=LONGEST_SETTING).contains(&value).then_some(value))
+                .ok_or_else(|| Error::config(problem()))
+        };
+        let deadline = within("a deadline", self.deadline, Duration::from_millis(1))?;
+        let memory = within("a refusal memory", self.remember_refusals, Duration::ZERO)?;
+        let parse = |url: &String| Endpoint::parse(url, &self.certificates);
+        let parse_all = |urls: &[String]| urls.iter().map(parse).collect::<Result<_, _>>();
+        let topology = match &self.urls {
+            Topology::Single(url) => Topology::Single(parse(url)?),
+            Topology::Cluster(urls) => Topology::Cluster(parse_all(urls)?),
+            Topology::Sentinel(urls, primary) => {
+                Topology::Sentinel(parse_all(urls)?, parse(primary)?)
+            }
+        };
+        let runtime = Handle::try_current()
+            .map_err(|_| Error::config("a Redis store must be built inside a tokio runtime"))?;
+        let shared = Arc::new(Shared {
+            router: Router::new(topology, deadline, &runtime)?,
+            refusals: Refusals::new(memory),
+            clock: self.clock,
+        });
+        let (jobs, inbox) = mpsc::unbounded_channel();
+        runtime.spawn(dispatch::run(shared.clone(), inbox));
+        Ok(Store(Arc::new(Inner {
+            shared,
+            jobs,
+            prefix: self.prefix,
+            deadline,
+        })))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("prefix", &self.0.prefix)
+            .field("deadline", &self.0.deadline)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreBuilder")
+            .field("prefix", &self.prefix)
+            .field("deadline", &self.deadline)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,169 @@
+//! What the script is sent, and what it answers. `lua/main.lua` is the other side.
+
+use std::sync::LazyLock;
+
+use redis::{Cmd, Value};
+use smallvec::SmallVec;
+
+use crate::error::{Error, ErrorKind};
+use crate::name::Name;
+use crate::rule::Rule;
+
+const SOURCE: &str = concat!(
+    include_str!("../lua/prelude.lua"),
+    include_str!("../lua/bucket.lua"),
+    include_str!("../lua/counter.lua"),
+    include_str!("../lua/log.lua"),
+    include_str!("../lua/main.lua"),
+);
+
+static HASH: LazyLock<String> = LazyLock::new(|| redis::Script::new(SOURCE).get_hash().to_owned());
+
+/// One item for each limit of a request. Most requests have one limit.
+pub type List<T> = SmallVec<[T; 1]>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Check = 1,
+    Peek = 2,
+    Settle = 3,
+    /// Takes back an admission that was never acted on.
+    Undo = 4,
+}
+
+impl Action {
+    /// Whether it changes an earlier charge, and so gives no verdict.
+    pub fn amends(self) -> bool {
+        matches!(self, Self::Settle | Self::Undo)
+    }
+}
+
+/// One key's part in a request.
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    pub name: Name,
+    pub rule: Rule,
+    /// The cost, or for settling the change in it.
+    pub amount: i64,
+    /// For settling, in Unix microseconds.
+    pub charged_at: u64,
+}
+
+/// Its entries have distinct keys in one slot.
+#[derive(Clone, PartialEq)]
+pub struct Request {
+    pub action: Action,
+    pub entries: List<Entry>,
+}
+
+/// One call: some requests, each with how many times over it is made.
+#[derive(Default)]
+pub struct Script<'a> {
+    /// A test's time, in Unix microseconds.
+    pub now: Option<u64>,
+    pub steps: Vec<(&'a Request, u64)>,
+}
+
+/// What came of one step.
+pub struct Outcome {
+    /// The server's time, in Unix microseconds.
+    pub now: u64,
+    pub admitted: u64,
+    pub levels: List<Level>,
+}
+
+/// A key before the step charged it.
+#[derive(Clone, Copy)]
+pub struct Level {
+    /// Later than the server's time if that has stepped back.
+    pub time: u64,
+    /// A bucket's debt in whole tokens and parts, a counter's current and previous counts, or a
+    /// log's cost and the time at which it is empty.
+    pub figures: (u64, u64),
+    /// When a log has room for a request that it refused.
+    pub fits_at: u64,
+}
+
+impl Script<'_> {
+    pub fn by_hash(&self) -> Cmd {
+        self.encode("EVALSHA", &HASH)
+    }
+
+    pub fn in_full(&self) -> Cmd {
+        self.encode("EVAL", SOURCE)
+    }
+
+    fn encode(&self, verb: &str, script: &str) -> Cmd {
+        let entries = || self.steps.iter().flat_map(|(request, _)| &request.entries);
+        let keys = entries().count();
+        let mut command = Cmd::with_capacity(4 + 2 * keys, 64 + script.len() + 128 * keys);
+        command.arg(verb).arg(script).arg(keys);
+        for entry in entries() {
+            command.arg(entry.name.as_bytes());
+        }
+        command.arg(self.now.map_or(String::new(), |now| now.to_string()));
+        let mut step = Vec::with_capacity(64);
+        for (request, times) in &self.steps {
+            step.clear();
+            step.push(request.action as u8);
+            step.extend((*times as f64).to_be_bytes());
+            request
+                .entries
+                .iter()
+                .for_each(|entry| entry.encode(&mut step));
+            command.arg(&step[..]);
+        }
+        command
+    }
+
+    /// One result for each step.
+    pub fn decode(&self, reply: &Value) -> Result<Vec<Result<Outcome, Error>>, Error> {
+        match reply.as_sequence() {
+            Some([Value::Int(now), steps @ ..]) if steps.len() == self.steps.len() => {
+                let pairs = steps.iter().zip(&self.steps);
+                Ok((pairs.map(|(reply, (request, _))| outcome(*now, reply, request))).collect())
+            }
+            _ => Err(unreadable()),
+        }
+    }
+}
+
+impl Entry {
+    fn encode(&self, step: &mut Vec<u8>) {
+        let rule = self.rule;
+        step.push(rule.kind as u8);
+        for number in [rule.count(), rule.period_micros(), rule.capacity()] {
+            step.extend((number as f64).to_be_bytes());
+        }
+        step.extend((self.amount as f64).to_be_bytes());
+        step.extend((self.charged_at as f64).to_be_bytes());
+    }
+}
+
+fn outcome(now: i64, reply: &Value, request: &Request) -> Result<Outcome, Error> {
+    let Value::BulkString(bytes) = reply else {
+        let [cause]: [String; 1] = redis::from_redis_value_ref(reply).map_err(|_| unreadable())?;
+        let message = format!("a key in Redis holds something that is not a limit: {cause}");
+        return Err(Error::new(ErrorKind::Server, message));
+    };
+    let number = |bytes: [u8; 8]| f64::from_be_bytes(bytes) as u64;
+    let (admitted, levels) = bytes.as_chunks().0.split_first().ok_or_else(unreadable)?;
+    let level = |&[time, first, second, fits_at]: &[_; 4]| Level {
+        time: number(time),
+        figures: (number(first), number(second)),
+        fits_at: number(fits_at),
+    };
+    let levels: List<_> = levels.as_chunks().0.iter().map(level).collect();
+    if !request.action.amends() && levels.len() != request.entries.len() {
+        return Err(unreadable());
+    }
+    Ok(Outcome {
+        now: now as u64,
+        admitted: number(*admitted),
+        levels,
+    })
+}
+
+fn unreadable() -> Error {
+    Error::new(ErrorKind::Server, "Redis gave a reply that cannot be read")
+}

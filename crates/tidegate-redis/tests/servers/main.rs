@@ -1,0 +1,15 @@
+//! tidegate-redis against real servers, which each test starts for itself.
+
+mod arithmetic;
+mod cluster;
+mod common;
+mod failures;
+mod groups;
+mod hot_keys;
+mod keys;
+mod logins;
+mod processes;
+mod sentinel;
+mod settling;
+#[cfg(feature = "tls")]
+mod tls;
