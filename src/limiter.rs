@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::algorithm::{Adjustable, Amendment, Kind, Verdict};
 use crate::cell::Frozen;
-use crate::clock::{Clock, Stopwatch};
+use crate::clock::{Clock, Reading, Stopwatch};
 use crate::decision::{Decision, Refusal};
 use crate::limit::{self, Member, Receipt, single_limit};
 use crate::map::Ledger;
@@ -91,10 +91,9 @@ impl<A: Algorithm> Limiter<A> {
 
     #[cold]
     #[inline(never)]
-    fn decide_again(&self, request: Request, now: Timestamp) -> Verdict {
+    fn decide_exactly(&self, request: Request) -> Verdict {
         let mut time = Stopwatch::new(&self.clock);
-        time.not_before(now);
-        time.repeat();
+        time.sharpen();
         unfrozen(&mut time, |time| {
             self.rule.attempt(&self.cell, request, || time.read())
         })
@@ -122,10 +121,18 @@ impl<A: Algorithm> Member for Limiter<A> {
         let mut now = Timestamp::EPOCH;
         let read_time = || self.clock.quick().noted_in(&mut now);
         // A decision for each arm, so that the first need never be written to memory.
-        match self.rule.attempt(&self.cell, request, read_time) {
-            Ok(verdict) => Decision::new(request.cost, verdict),
-            Err(_) => Decision::new(request.cost, self.decide_again(request, now)),
+        let mut retry = match self.rule.attempt(&self.cell, request, read_time) {
+            Ok(verdict) => return Decision::new(request.cost, verdict),
+            Err(retry) => retry,
+        };
+        // The lost swap brought the cache line here, and it is soon taken away again.
+        while let Retry::Raced = retry {
+            retry = match (self.rule).attempt(&self.cell, request, || Reading::early(now)) {
+                Ok(verdict) => return Decision::new(request.cost, verdict),
+                Err(retry) => retry,
+            };
         }
+        Decision::new(request.cost, self.decide_exactly(request))
     }
 
     fn amend(&self, amendment: Amendment) {
