@@ -145,9 +145,15 @@ impl SlidingWindowLog {
 /// Any of the five algorithms, with a quota that can change while the limiter runs.
 ///
 /// A key can then be checked [under a plan](crate::Key::under) of its own, and the limiter's quota
-/// can be [replaced](crate::KeyedLimiter::set_quota). A key moves to its new quota at its next
-/// check, and keeps the amount that it has used. If that is more than the new capacity, the key has
-/// nothing left, and recovers as if it had used just that capacity; a log's entries expire in turn.
+/// can be [replaced](crate::KeyedLimiter::set_quota). A key refills under its old quota until its
+/// next check, and then moves to the new one with the amount that it has used. A peek moves nothing,
+/// so the wait that it gives holds only once a check has followed.
+///
+/// A key that has used more than its new capacity has nothing left. In a bucket or a fixed window it
+/// then recovers as if it had used just that capacity. The rest counts again if the quota changes
+/// back before the old one would have recovered, so switching frees nothing; a refund of an earlier
+/// charge comes off that rest first. The sliding counter and the log keep the whole amount, which
+/// takes at most two periods to pass.
 ///
 /// Each key takes one more allocation, of about 200 bytes, and another when its quota changes.
 ///

@@ -7,6 +7,7 @@ pub mod counter;
 mod fraction;
 pub mod log;
 pub mod stripes;
+mod surplus;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ pub use amendment::{Amendment, Charge};
 pub use choice::{
     Adjustable, FixedWindow, Kind, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
 };
+pub use surplus::Surplus;
 
 use crate::quota::Quota;
 use crate::time::Timestamp;
@@ -60,14 +62,6 @@ pub trait Transition: Send + Sync + 'static {
     ) -> Option<Self::State> {
         None
     }
-}
-
-/// What a key had used beyond the capacity of its new quota. It holds nothing up, but counts again
-/// if the quota changes before `until`, so that changing it and back frees nothing.
-#[derive(Clone, Copy, Default)]
-pub struct Surplus {
-    pub cost: u64,
-    pub until: Timestamp,
 }
 
 #[derive(Clone, Copy)]

@@ -149,7 +149,7 @@ impl Snapshot<'_> {
         };
         let appended = self.slots[self.oldest_slot].replace(self.oldest, append.entry);
         if appended {
-            // Release: pairs with the Acquire in `snapshot`.
+            // Release: pairs with the Acquire in `borrow`.
             header.hint.store(self.oldest_slot, Release);
             header.base_hint.store(self.slot_of(append.base), Relaxed);
         }

@@ -28,7 +28,8 @@ where
 
 /// Limits that admit a request only together, made by [`all`]. A refusal charges none of them.
 ///
-/// A tuple's costs are a tuple. A `Vec` takes one cost for every member.
+/// A tuple's costs are a tuple. A `Vec` takes one cost for every member. List each limit once: two
+/// costs for one limit may each fit and never fit together, and the wait given is then of no use.
 ///
 /// # In a race
 /// A group looks at every member, and then charges each in turn. If another thread takes the last of
@@ -36,6 +37,7 @@ where
 /// - A charge that is later undone can refuse another request that would have fitted.
 /// - Part of a charge stays where undoing it could over-admit: what a bucket has refilled since, a
 ///   place in a leaky bucket that has others behind it, and a charge under a quota since changed.
+/// - A reset in between is not noticed, so the undo adds at most its cost to the fresh budget.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a group does nothing until it is checked"]
 pub struct Group<M>(M);

@@ -23,7 +23,8 @@ use crate::rule::Refundable;
 /// # Settling down
 /// A refund never lifts a limit above its capacity. A window is credited only if it is the one that
 /// was charged and still counts. A bucket may have refilled meanwhile, so a refund can add to a later
-/// burst at most what it returns.
+/// burst at most what it returns. So can one made after a reset. A window whose period has changed
+/// is not credited.
 ///
 /// # Settling up
 /// The extra is charged now, whether or not it fits, up to a debt of twice the capacity. Requests are

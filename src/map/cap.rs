@@ -16,6 +16,7 @@ pub enum WhenFull {
     #[default]
     DropLeastOwing,
     /// Refuse the new key with [`TooManyKeys`](crate::Reason::TooManyKeys). No debt is forgotten.
+    /// Room that comes of a change of quota can take a second to be noticed.
     RefuseNewKeys,
 }
 

@@ -191,7 +191,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                 if let Ok(result) = action(cell, time) {
                     return Ok(result);
                 }
-            } else if self.cap.refuses_at(len) && !strict::is_amended(table) {
+            } else if self.cap.refuses_at(len) {
                 self.expect_room(table, time, guard)?;
             }
             self.rebuild(shard, table, time.read().now, Pending::Keep, guard);

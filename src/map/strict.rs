@@ -3,12 +3,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::table::Table;
+use super::table::{Header, Table};
 use super::{KeyRef, Ledger, Lookup, Map};
 use crate::cell::Cell;
 use crate::clock::Stopwatch;
 use crate::sync::Guard;
 use crate::time::{Timestamp, saturating_nanos};
+
+/// A change of quota, or a refund that races a scan, can let a key recover sooner than foreseen.
+const RESCAN_NANOS: u64 = 1_000_000_000;
 
 /// There is no room for a new key for at least this long.
 pub struct Full {
@@ -36,7 +39,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         if let Some(table) = self.shard(hash).load(guard)
             && self.cap.refuses_at(table.len())
         {
-            table.header().amended.store(1, Relaxed);
+            table.header().rescan_at.store(0, Relaxed);
         }
     }
 
@@ -49,10 +52,14 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     ) -> Result<(), Full> {
         time.sharpen();
         let now = time.read().now;
-        // Relaxed: any value stored is a valid bound, and it guards no data.
-        let full_until = &table.header().full_until;
+        // Relaxed: both are guesses that guard no data, and a wrong one lasts until the next scan.
+        let Header {
+            full_until,
+            rescan_at,
+            ..
+        } = table.header();
         let mut until = Timestamp::from_nanos(full_until.load(Relaxed));
-        if until <= now || is_amended(table) {
+        if until <= now || rescan_at.load(Relaxed) <= now.nanos() {
             let (mut shortest, mut has_pending) = (Duration::MAX, false);
             for key in table.occupants() {
                 match key.cell.is_fresh() {
@@ -70,6 +77,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                 saturating_nanos(shortest)
             });
             full_until.store(until.nanos(), Relaxed);
+            rescan_at.store(now.plus(RESCAN_NANOS).nanos(), Relaxed);
         }
         // A table on its way out may be full only of late inserts, which will be discarded.
         match table.is_freezing() {
@@ -79,10 +87,4 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             }),
         }
     }
-}
-
-/// Whether `full_until` is out of date. The next new key then rebuilds the table.
-pub(super) fn is_amended<K: 'static, C: Cell>(table: Table<'_, K, C>) -> bool {
-    // Relaxed: it guards no data. If it is missed, the next sweep makes the room.
-    table.header().amended.load(Relaxed) != 0
 }

@@ -33,8 +33,8 @@ pub struct Header {
     pub room: usize,
     /// Once the table is full: no key in it recovers before this time, in Unix nanoseconds.
     pub full_until: AtomicU64,
-    /// Not zero once a key of the full table has been given something back.
-    pub amended: AtomicU64,
+    /// When to stop trusting that.
+    pub rescan_at: AtomicU64,
 }
 
 const _: () = assert!(align_of::<Header>() >= Size::COUNT);
@@ -75,7 +75,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
             len: AtomicUsize::new(len),
             room,
             full_until: AtomicU64::new(0),
-            amended: AtomicU64::new(0),
+            rescan_at: AtomicU64::new(0),
         };
         let group = |_| Group {
             keys: array::from_fn(|_| AtomicU64::new(EMPTY)),
@@ -207,8 +207,13 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
     where
         K: Clone,
     {
+        let word = if self.is_spare(occupant) {
+            0
+        } else {
+            occupant.word
+        };
         // SAFETY: a key lives at least as long as any table that holds it.
-        unsafe { key::copy::<K>(occupant.word) }
+        unsafe { key::copy::<K>(word) }
     }
 
     /// Copies in an occupant of the frozen table `from`.
@@ -218,8 +223,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
     /// the key and the cell, which only one may `free`.
     #[inline]
     pub unsafe fn adopt(self, from: Self, occupant: &Occupant<'g, C>, hasher: &RandomState) {
-        let is_spare = occupant.index >= from.size.groups() * SLOTS_PER_GROUP;
-        let mut index = match is_spare {
+        let mut index = match from.is_spare(occupant) {
             true => self.size.groups(),
             false => self.home(from.hash_of(occupant, hasher)),
         };
@@ -278,6 +282,11 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
             return (lookup, self.size.groups());
         }
         (lookup, self.home(lookup.hash))
+    }
+
+    #[inline]
+    fn is_spare(self, occupant: &Occupant<'g, C>) -> bool {
+        occupant.index >= self.size.groups() * SLOTS_PER_GROUP
     }
 
     /// Chosen by the low half of the hash. The high half chose the shard.

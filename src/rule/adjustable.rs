@@ -122,7 +122,7 @@ impl<R: Portable> Rule for Accounts<R> {
     fn amend(
         &self,
         cell: &Self::Cell,
-        amendment: Amendment,
+        mut amendment: Amendment,
         read_time: impl FnOnce() -> Reading,
     ) -> Result<(), Retry> {
         let guard = sync::pin();
@@ -141,12 +141,19 @@ impl<R: Portable> Rule for Accounts<R> {
         };
         let is_reset = matches!(amendment, Amendment::Reset);
         if let Some(old) = old {
-            if !is_reset && !old.cell.is_frozen() {
+            let touches_surplus = old.surplus.cost > 0 && matches!(amendment, Amendment::Refund(_));
+            if !is_reset && !touches_surplus && !old.cell.is_frozen() {
                 return (old.rule.amend(&old.cell, amendment, read_time)).map_err(within_account);
             }
             old.cell.freeze();
         }
-        let (next, time) = self.successor(old.filter(|_| !is_reset), quota, read_time, &guard)?;
+        let (mut next, time) =
+            self.successor(old.filter(|_| !is_reset), quota, read_time, &guard)?;
+        if let Amendment::Refund(charge) = &mut amendment
+            && charge.verdict.at <= next.surplus.since
+        {
+            charge.cost = next.surplus.credit(charge.cost, time.now);
+        }
         next.rule.amend(&next.cell, amendment, || time)?;
         loaded
             .replace(Box::new(next))
@@ -158,7 +165,8 @@ impl<R: Portable> Rule for Accounts<R> {
 /// A frozen inner cell is no business of the map's. The next attempt replaces its account.
 fn within_account(retry: Retry) -> Retry {
     match retry {
-        Retry::Frozen => Retry::Raced,
+        // Not `Raced`, which is tried again on the same reading: none has been taken.
+        Retry::Frozen => Retry::Unsure,
         other => other,
     }
 }

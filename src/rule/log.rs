@@ -1,6 +1,6 @@
 //! One attempt on a log: take a snapshot of the ring, judge, and append or confirm.
 
-use super::{Portable, Request, Retry, Rule, debt_of};
+use super::{Mode, Portable, Request, Retry, Rule, debt_of};
 use crate::algorithm::log::{Entries, Log, Transcript};
 use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
 use crate::cell::{Cell, LogView, RingCell};
@@ -31,7 +31,12 @@ impl Rule for Log {
         let guard = sync::pin();
         let log = LogView::new(cell.load(&guard)?);
         let time = read_time();
-        let judgement = self.judge(&log.entries, time.now, request.cost);
+        let log_refused = self.log_refused && request.mode != Mode::Probe;
+        let judgement = Self {
+            log_refused,
+            ..*self
+        }
+        .judge(&log.entries, time.now, request.cost);
         let needs_exact_time =
             log.entries.has_no_ring() || time.latest.nanos() >= judgement.stands_until;
         if needs_exact_time && !time.is_exact() {

@@ -37,27 +37,35 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
             at: time.now,
             usage: level.into(),
         };
+        // With no swap to fail, a thread that stalled before it read the time must look again, or
+        // it would count a refill that others have spent.
+        let unwritten = |verdict: Verdict| match cell.load()? == state {
+            true => Ok(verdict),
+            false => Err(Retry::Raced),
+        };
         let level = self.level(state, time.now);
         if request.cost == 0 {
-            return Ok(verdict(true, level));
+            return unwritten(verdict(true, level));
         }
         let Some(charged) = self.charge(level, request.cost) else {
             return match self.charge(self.level(state, time.latest), request.cost) {
                 Some(_) => Err(Retry::Unsure),
-                None => Ok(verdict(false, level)),
+                None => unwritten(verdict(false, level)),
             };
         };
         let (mut next, mut verdict) = (self.pack(charged), verdict(true, charged));
+        if !request.charges() {
+            return unwritten(verdict);
+        }
         let due = time.now.minus(request.late_nanos);
         if request.late_nanos > 0
             && let Some(backdated) = self.backdate(state, charged, due)
         {
             (next, verdict.at) = (backdated, due);
         }
-        match !request.charges() || cell.replace(state, next) {
-            true => Ok(verdict),
-            false => Err(Retry::Raced),
-        }
+        cell.replace(state, next)
+            .then_some(verdict)
+            .ok_or(Retry::Raced)
     }
 
     fn amend(

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use stream::Throttled;
 
 use crate::algorithm::Transition;
-use crate::algorithm::bucket::{Bucket, Flow, Level, Position};
+use crate::algorithm::bucket::{Bucket, Flow, Position};
 use crate::cell::WordCell;
 use crate::clock::Clock;
 use crate::quota::Quota;
@@ -69,17 +69,6 @@ impl Throttle {
 
     /// Takes `bytes`, and returns how long until they are due.
     fn book(&self, bytes: usize) -> Duration {
-        let Shared { bucket, clock, .. } = &*self.0;
-        let booked = self.update(|level| level.debited(bucket.ticks(bytes as u64)));
-        let level = bucket.level(booked, clock.exact());
-        Duration::from_nanos(level.nanos_until_fits(bucket.quota(), 0))
-    }
-
-    fn cancel(&self, bytes: usize) {
-        self.update(|level| level.credited(self.0.bucket.ticks(bytes as u64)));
-    }
-
-    fn update(&self, change: impl Fn(Level) -> Level) -> Position {
         let Shared {
             bucket,
             clock,
@@ -87,11 +76,12 @@ impl Throttle {
             ..
         } = &*self.0;
         loop {
-            let current = position.inspect().0;
-            let level = bucket.level(current, clock.exact().minus(MAX_LATE_NANOS));
-            let next = bucket.pack(change(level));
-            if position.replace(current, next) {
-                return next;
+            let (current, now) = (position.inspect().0, clock.exact());
+            let level = bucket.level(current, now.minus(MAX_LATE_NANOS));
+            let booked = bucket.pack(level.debited(bucket.ticks(bytes as u64)));
+            if position.replace(current, booked) {
+                let level = bucket.level(booked, now);
+                return Duration::from_nanos(level.nanos_until_fits(bucket.quota(), 0));
             }
         }
     }

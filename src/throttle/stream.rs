@@ -14,7 +14,8 @@ use super::Throttle;
 /// A stream under a [`Throttle`]. It must be `Unpin`, which `Box::pin` makes any stream.
 ///
 /// A write waits first. A read waits afterwards, holding the bytes, so that a stream with nothing to
-/// read takes nothing from the others. Cancelling either loses no data.
+/// read takes nothing from the others. Cancelling either loses no data. A stream that is dropped in
+/// the middle of a write gives up its turn, of at most 50 ms, since others are booked behind it.
 #[derive(Debug)]
 pub struct Throttled<T> {
     stream: T,
@@ -116,13 +117,5 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Throttled<T> {
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.get_mut().stream).poll_shutdown(context)
-    }
-}
-
-impl<T> Drop for Throttled<T> {
-    fn drop(&mut self) {
-        if self.booked > 0 {
-            self.throttle.cancel(self.booked);
-        }
     }
 }

@@ -31,8 +31,8 @@ pub(super) const DEFAULT_MAX_WAITERS: usize = 10_000;
 /// whenever it fits, and enough of them can keep a waiter waiting. Unlike a check, waiting takes
 /// locks.
 ///
-/// When a timer fires late, a bucket is charged as of when the waiter was due, up to 3 ms earlier.
-/// So the rate holds, and two waiters can leave up to that much closer together.
+/// When a timer fires late, a bucket is charged as of when the queue was due, up to 3 ms earlier.
+/// So the rate holds, and waiters can leave that much closer together than it would space them.
 pub struct Queue<L> {
     limits: L,
     line: Line,

@@ -13,6 +13,10 @@ use crate::limit::{self, Decisions, Limits, decide_all};
 use crate::rule::Request;
 use crate::time::{Timestamp, saturating_nanos};
 
+/// Nothing rings when a group undoes a charge or a full limiter finds room, as both happen inside a
+/// check. So the first waiter looks this often.
+const MAX_SLEEP: Duration = Duration::from_secs(1);
+
 pub struct Waiter<'a, L: Limits> {
     limits: &'a L,
     cost: L::Cost,
@@ -77,7 +81,11 @@ impl<'a, L: Limits> Waiter<'a, L> {
             }))?;
         }
         if wait.is_zero() {
-            let late_nanos = (now.nanos_since(times.due.max(self.arrived))).min(MAX_LATE_NANOS);
+            // A caller that comes just after a late wake-up was held up by it too.
+            let late_nanos = match now.nanos_since(times.due) {
+                late @ ..=MAX_LATE_NANOS => late,
+                _ => now.nanos_since(self.arrived).min(MAX_LATE_NANOS),
+            };
             let request = |cost: u64| Request {
                 late_nanos,
                 ..Request::check(cost)
@@ -94,7 +102,7 @@ impl<'a, L: Limits> Waiter<'a, L> {
             }
         }
         self.place.set_due(now.plus(saturating_nanos(wait)));
-        Ok(Step::Sleep(wait))
+        Ok(Step::Sleep(wait.min(MAX_SLEEP)))
     }
 
     pub fn block(mut self) -> Result<L::Decision, WaitError> {

@@ -55,6 +55,11 @@ pub enum Flow {
 }
 
 impl Flow {
+    #[inline]
+    fn trickles(self) -> bool {
+        matches!(self, Self::Continuous | Self::Queued)
+    }
+
     /// Enough that a tick lasts at most a nanosecond.
     #[inline]
     fn ticks_per_token(self, quota: Quota) -> u64 {
@@ -211,13 +216,10 @@ impl Transition for Bucket {
         if old == self.quota {
             return full.debited(level.debt);
         }
-        if surplus.until <= now {
-            *surplus = Surplus::default();
-        }
         let per_token = u128::from(self.ticks_per_token);
         let old_per_token = u128::from(self.flow.ticks_per_token(old));
         let owed = (u128::from(level.debt) * per_token).div_ceil(old_per_token)
-            + u128::from(surplus.cost) * per_token;
+            + u128::from(surplus.left_at(now)) * per_token;
 
         let overdraft = level.used(old).saturating_sub(old.burst());
         let most = self.capacity_ticks + self.ticks(overdraft).min(self.capacity_ticks);
@@ -227,7 +229,9 @@ impl Transition for Bucket {
             0 => Surplus::default(),
             cost => Surplus {
                 cost,
+                since: now,
                 until: surplus.until.max(recovered),
+                drains: self.flow.trickles(),
             },
         };
         full.debited(debt as u64)
@@ -241,8 +245,8 @@ impl Transition for Bucket {
     /// What overflowed while the waiter overslept is not lost, or a rate above the timer's could
     /// not be kept. A window is charged as it is when the waiter leaves.
     fn backdate(&self, before: Position, charged: Level, due: Timestamp) -> Option<Position> {
-        let trickles = matches!(self.flow, Flow::Continuous | Flow::Queued);
         let overflow = (charged.produced).saturating_sub(self.pack(self.level(before, due)).0);
-        (trickles && before != Position::FULL).then(|| Position(self.pack(charged).0 - overflow))
+        (self.flow.trickles() && before != Position::FULL)
+            .then(|| Position(self.pack(charged).0 - overflow))
     }
 }
