@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::algorithm::{Adjustable, Amendment, Kind, Verdict};
 use crate::cell::Frozen;
-use crate::clock::{Clock, Reading, Stopwatch};
+use crate::clock::{Clock, Stopwatch};
 use crate::decision::{Decision, Refusal};
 use crate::limit::{self, Member, Receipt, single_limit};
 use crate::map::Ledger;
@@ -118,21 +118,11 @@ fn unfrozen<R>(
 impl<A: Algorithm> Member for Limiter<A> {
     #[inline(always)]
     fn decide(&self, request: Request) -> Decision {
-        let mut now = Timestamp::EPOCH;
-        let read_time = || self.clock.quick().noted_in(&mut now);
         // A decision for each arm, so that the first need never be written to memory.
-        let mut retry = match self.rule.attempt(&self.cell, request, read_time) {
-            Ok(verdict) => return Decision::new(request.cost, verdict),
-            Err(retry) => retry,
-        };
-        // The lost swap brought the cache line here, and it is soon taken away again.
-        while let Retry::Raced = retry {
-            retry = match (self.rule).attempt(&self.cell, request, || Reading::early(now)) {
-                Ok(verdict) => return Decision::new(request.cost, verdict),
-                Err(retry) => retry,
-            };
+        match self.rule.judge_quickly(&self.cell, request, &self.clock) {
+            Some((verdict, _)) => Decision::new(request.cost, verdict),
+            None => Decision::new(request.cost, self.decide_exactly(request)),
         }
-        Decision::new(request.cost, self.decide_exactly(request))
     }
 
     fn amend(&self, amendment: Amendment) {

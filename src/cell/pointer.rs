@@ -124,10 +124,7 @@ impl<'a, P: Pointer> Loaded<'a, P> {
     }
 
     pub fn is_current(&self) -> bool {
-        self.cell
-            .0
-            .load()
-            .is_ok_and(|address| address == self.address)
+        self.cell.0.holds(self.address)
     }
 
     /// Fails if the cell has changed since it was loaded, or is frozen.

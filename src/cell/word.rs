@@ -79,6 +79,12 @@ impl<W: Word<Bits: Bits>> WordCell<W> {
         }
     }
 
+    /// Whether the state is still `current`, and not frozen.
+    #[inline]
+    pub fn holds(&self, current: W) -> bool {
+        self.bits() == current.to_bits()
+    }
+
     /// Fails if the state is no longer `current`, or is frozen.
     #[inline]
     pub fn replace(&self, current: W, next: W) -> bool {

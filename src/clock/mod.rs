@@ -78,6 +78,7 @@ impl Clock {
         match self.0 {
             Source::Fast(system) => Reading::trailing(fast::now(system), fast::MAX_LAG_NANOS),
             _ => {
+                std::hint::cold_path();
                 let lag = sync::simulated_lag_nanos();
                 Reading::trailing(self.exact().minus(lag), lag)
             }

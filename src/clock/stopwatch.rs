@@ -57,16 +57,8 @@ impl Reading {
 /// Readings for a call that may need several. They never step back.
 pub struct Stopwatch<'a> {
     clock: &'a Clock,
-    next: Next,
+    exact: bool,
     last: Timestamp,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Next {
-    Quick,
-    /// The last reading again.
-    Early,
-    Exact,
 }
 
 impl<'a> Stopwatch<'a> {
@@ -74,7 +66,7 @@ impl<'a> Stopwatch<'a> {
     pub fn new(clock: &'a Clock) -> Self {
         Self {
             clock,
-            next: Next::Quick,
+            exact: false,
             last: Timestamp::EPOCH,
         }
     }
@@ -82,38 +74,19 @@ impl<'a> Stopwatch<'a> {
     /// Call this after loading the state that it is for.
     #[inline]
     pub fn read(&mut self) -> Reading {
-        let mut reading = match self.next {
-            Next::Quick => self.clock.quick(),
-            Next::Early => Reading::early(self.last),
-            Next::Exact => Reading::exact(self.clock.exact()),
+        let mut reading = match self.exact {
+            true => Reading::exact(self.clock.exact()),
+            false => self.clock.quick(),
         };
-        if self.next == Next::Early {
-            self.next = Next::Quick;
-        }
-        self.not_before(reading.now);
+        self.last = self.last.max(reading.now);
         reading.now = self.last;
         reading
-    }
-
-    /// Makes the next reading free, unless it must be exact. Less time between a load and its swap
-    /// loses fewer races.
-    #[inline]
-    pub fn repeat(&mut self) {
-        if self.next == Next::Quick {
-            self.next = Next::Early;
-        }
     }
 
     /// Makes later readings exact, and dearer.
     #[inline]
     pub fn sharpen(&mut self) {
-        self.next = Next::Exact;
-    }
-
-    /// Raises later readings to a time that is known to have passed.
-    #[inline]
-    pub fn not_before(&mut self, time: Timestamp) {
-        self.last = self.last.max(time);
+        self.exact = true;
     }
 
     #[inline]

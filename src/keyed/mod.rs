@@ -114,18 +114,17 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     fn decide<Q: KeyRef<K> + ?Sized>(&self, key: &Q, request: Request) -> Decision {
         let lookup = self.map.lookup(key);
         let guard = sync::pin();
-        if let Some(cell) = self.map.find(lookup, &guard) {
-            let mut now = Timestamp::EPOCH;
-            let read_time = || self.clock.quick().noted_in(&mut now);
-            if let Ok(verdict) = self.map.ledger().attempt(cell, request, read_time) {
-                self.map.sweep_if_due(now, &guard);
-                return Decision::new(request.cost, verdict);
-            }
+        if let Some(cell) = self.map.find(lookup, &guard)
+            && let Some((verdict, now)) =
+                self.map.ledger().judge_quickly(cell, request, &self.clock)
+        {
+            self.map.sweep_if_due(now, &guard);
+            return Decision::new(request.cost, verdict);
         }
         self.decision(request, self.decide_thoroughly(key, request, &guard).0)
     }
 
-    /// Whatever one attempt on a known key does not settle. Also returns the time that it judged by.
+    /// Whatever a quick look at a known key does not settle. Also returns the time that it judged by.
     #[cold]
     #[inline(never)]
     fn decide_thoroughly<Q: KeyRef<K> + ?Sized>(

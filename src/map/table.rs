@@ -139,6 +139,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
                 if unsafe { lookup.is::<K>(word) } {
                     return Some(&group.cells[slot]);
                 }
+                cold_path();
                 candidates &= candidates - 1;
             }
             index = self.after(index);

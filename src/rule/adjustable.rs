@@ -7,7 +7,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Mode, Portable, Request, Retry, Rule};
+use super::{Mode, Portable, Request, Retry, Rule, stands};
 use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
 use crate::cell::{Cell, PointerCell};
 use crate::clock::Reading;
@@ -112,11 +112,11 @@ impl<R: Portable> Rule for Accounts<R> {
         }
         let (next, time) = self.successor(old, quota, read_time, &guard)?;
         let verdict = next.rule.attempt(&next.cell, request, || time)?;
-        let stands = match moves {
+        let is_current = match moves {
             true => loaded.replace(Box::new(next)),
             false => loaded.is_current(),
         };
-        stands.then_some(verdict).ok_or(Retry::Raced)
+        stands(is_current, verdict)
     }
 
     fn amend(
@@ -155,10 +155,7 @@ impl<R: Portable> Rule for Accounts<R> {
             charge.cost = next.surplus.credit(charge.cost, time.now);
         }
         next.rule.amend(&next.cell, amendment, || time)?;
-        loaded
-            .replace(Box::new(next))
-            .then_some(())
-            .ok_or(Retry::Raced)
+        stands(loaded.replace(Box::new(next)), ())
     }
 }
 

@@ -1,6 +1,6 @@
 //! One attempt on a log: take a snapshot of the ring, judge, and append or confirm.
 
-use super::{Mode, Portable, Request, Retry, Rule, debt_of};
+use super::{Mode, Portable, Request, Retry, Rule, debt_of, stands};
 use crate::algorithm::log::{Entries, Log, Transcript};
 use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
 use crate::cell::{Cell, LogView, RingCell};
@@ -42,11 +42,11 @@ impl Rule for Log {
         if needs_exact_time && !time.is_exact() {
             return Err(Retry::Unsure);
         }
-        let stands = match judgement.append {
+        let is_current = match judgement.append {
             Some(append) if request.charges() => log.append(append, self.quota.count()),
             _ => log.entries.is_current(),
         };
-        stands.then_some(judgement.verdict).ok_or(Retry::Raced)
+        stands(is_current, judgement.verdict)
     }
 
     fn amend(
@@ -63,10 +63,7 @@ impl Rule for Log {
             return Err(Retry::Raced);
         }
         let after = before.clone().amended(amendment, self.quota, now);
-        match after == before || log.rewrite(&after, now) {
-            true => Ok(()),
-            false => Err(Retry::Raced),
-        }
+        stands(after == before || log.rewrite(&after, now), ())
     }
 }
 

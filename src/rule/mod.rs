@@ -5,11 +5,13 @@ mod choice;
 mod log;
 mod word;
 
+use std::hint::cold_path;
+
 pub use choice::{Algorithm, Refundable};
 
 use crate::algorithm::{Amendment, Kind, Surplus, Usage, Verdict};
 use crate::cell::Frozen;
-use crate::clock::{Reading, Stopwatch};
+use crate::clock::{Clock, Reading, Stopwatch};
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
 use crate::sync::Guard;
@@ -95,6 +97,24 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
         read_time: impl FnOnce() -> Reading,
     ) -> Result<Verdict, Retry>;
 
+    /// Attempts on one quick reading of the clock, which it returns, unless they need a better one.
+    #[inline(always)]
+    fn judge_quickly(
+        &self,
+        cell: &Self::Cell,
+        request: Request,
+        clock: &Clock,
+    ) -> Option<(Verdict, Timestamp)> {
+        let mut now = Timestamp::EPOCH;
+        let mut outcome = self.attempt(cell, request, || clock.quick().noted_in(&mut now));
+        // A lost swap has brought the cache line here, and it is soon taken away again.
+        while let Err(Retry::Raced) = outcome {
+            cold_path();
+            outcome = self.attempt(cell, request, || Reading::early(now));
+        }
+        outcome.ok().map(|verdict| (verdict, now))
+    }
+
     /// The time must be exact.
     fn amend(
         &self,
@@ -123,7 +143,7 @@ pub trait Portable: Rule {
 
 /// Why an attempt came to nothing. It has charged nothing.
 pub enum Retry {
-    /// Another thread changed the state, and so made progress.
+    /// Another thread changed the state, and so made progress. The time has been read.
     Raced,
     /// The verdict might not stand at the true time.
     Unsure,
@@ -137,6 +157,16 @@ impl From<Frozen> for Retry {
     }
 }
 
+/// The result of an attempt, if the state that it came from was still there at the end.
+#[inline(always)]
+fn stands<R>(is_current: bool, result: R) -> Result<R, Retry> {
+    if !is_current {
+        cold_path();
+        return Err(Retry::Raced);
+    }
+    Ok(result)
+}
+
 /// Makes attempts until one succeeds.
 #[inline]
 pub fn persist<R>(
@@ -146,7 +176,7 @@ pub fn persist<R>(
     loop {
         match attempt(time) {
             Ok(result) => return Ok(result),
-            Err(Retry::Raced) => time.repeat(),
+            Err(Retry::Raced) => {}
             Err(Retry::Unsure) => time.sharpen(),
             Err(Retry::Frozen) => return Err(Frozen),
         }

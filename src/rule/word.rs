@@ -1,6 +1,8 @@
 //! The compare-and-swap that the four one-word algorithms share.
 
-use super::{Portable, Request, Retry, Rule, debt_of};
+use std::hint::cold_path;
+
+use super::{Portable, Request, Retry, Rule, debt_of, stands};
 use crate::algorithm::{Amendment, Kind, Surplus, Transition, Usage, Verdict, Word};
 use crate::cell::{Bits, WordCell};
 use crate::clock::Reading;
@@ -28,8 +30,11 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
     ) -> Result<Verdict, Retry> {
         let state = cell.load()?;
         let time = read_time();
-        if state.to_bits() == Bits::ZERO && !time.is_exact() {
-            return Err(Retry::Unsure);
+        if state.to_bits() == Bits::ZERO {
+            cold_path();
+            if !time.is_exact() {
+                return Err(Retry::Unsure);
+            }
         }
         let verdict = |allowed: bool, level: T::Level| Verdict {
             allowed,
@@ -39,10 +44,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         };
         // With no swap to fail, a thread that stalled before it read the time must look again, or
         // it would count a refill that others have spent.
-        let unwritten = |verdict: Verdict| match cell.load()? == state {
-            true => Ok(verdict),
-            false => Err(Retry::Raced),
-        };
+        let unwritten = |verdict: Verdict| stands(cell.holds(state), verdict);
         let level = self.level(state, time.now);
         if request.cost == 0 {
             return unwritten(verdict(true, level));
@@ -63,9 +65,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         {
             (next, verdict.at) = (backdated, due);
         }
-        cell.replace(state, next)
-            .then_some(verdict)
-            .ok_or(Retry::Raced)
+        stands(cell.replace(state, next), verdict)
     }
 
     fn amend(
@@ -77,10 +77,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         let state = cell.load()?;
         let level = self.level(state, read_time().now);
         let next = self.pack(Transition::amend(self, level, amendment));
-        match next == self.pack(level) || cell.replace(state, next) {
-            true => Ok(()),
-            false => Err(Retry::Raced),
-        }
+        stands(next == self.pack(level) || cell.replace(state, next), ())
     }
 }
 
