@@ -7,9 +7,9 @@ use hdrhistogram::Histogram;
 use tidegate::TokenBucket;
 use tidegate_benches::limiters::{self, MANY_SHARDS};
 use tidegate_benches::rows::ADMITTING;
-use tidegate_benches::{is_selected, keys};
+use tidegate_benches::{in_own_processes, keys, median};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 const KEYS: u64 = 10_000_000;
 const STRING_KEYS: u64 = 2_000_000;
 
@@ -78,18 +78,15 @@ fn main() {
 }
 
 fn report<K, C: Fn(&K) -> bool>(name: &str, count: u64, key: fn(u64) -> K, build: impl Fn() -> C) {
-    if !is_selected(name) {
-        return;
+    let runs = in_own_processes(name, RUNS, || {
+        let nanos = time_each(count, key, build());
+        let at = |quantile: f64| nanos.value_at_quantile(quantile) as f64;
+        [0.5, 0.99, 0.9999, 1.0].map(at).into()
+    });
+    if !runs.is_empty() {
+        let [p50, p99, p9999, max] = [0, 1, 2, 3].map(|at| median(runs.iter().map(|run| run[at])));
+        println!("{name:50}{p50:10}{p99:10}{p9999:10}{max:12}");
     }
-    let runs: Vec<Histogram<u64>> = (0..RUNS).map(|_| time_each(count, key, build())).collect();
-    let median = |quantile: f64| {
-        let mut values: Vec<u64> =
-            (runs.iter().map(|run| run.value_at_quantile(quantile))).collect();
-        values.sort_unstable();
-        values[RUNS / 2]
-    };
-    let [p50, p99, p9999, max] = [0.5, 0.99, 0.9999, 1.0].map(median);
-    println!("{name:50}{p50:10}{p99:10}{p9999:10}{max:12}");
 }
 
 fn time_each<K>(count: u64, key: fn(u64) -> K, check: impl Fn(&K) -> bool) -> Histogram<u64> {

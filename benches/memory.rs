@@ -1,17 +1,12 @@
 //! Resident bytes for each key, averaged from 1M to 8M keys. Words after `--` select rows.
 
-use std::env;
-use std::process::Command;
-
 use tidegate::TokenBucket;
 use tidegate_benches::rows::ADMITTING;
-use tidegate_benches::{for_each_algorithm, is_selected, keys, limiters};
+use tidegate_benches::{for_each_algorithm, in_own_processes, keys, limiters};
 
 const FEWEST: u64 = 1_000_000;
 const MOST: u64 = 8_000_000;
 const STEP: u64 = 100_000;
-/// Names the one row that a child process measures.
-const ROW_VARIABLE: &str = "TIDEGATE_MEMORY_ROW";
 
 fn main() {
     for_each_algorithm!(|name, new, peer| {
@@ -38,16 +33,9 @@ fn main() {
     });
 }
 
-/// Each row runs in a process of its own, so that it cannot reuse memory that another freed.
 fn report<C: Fn(u64) -> bool>(name: &str, build: impl Fn() -> C) {
-    match env::var(ROW_VARIABLE) {
-        Ok(row) if row == name => println!("{name:50}{:6.1} bytes", bytes_per_key(build)),
-        Err(_) if is_selected(name) => {
-            let program = env::current_exe().expect("the benchmark knows its own path");
-            let status = Command::new(program).env(ROW_VARIABLE, name).status();
-            assert!(status.is_ok_and(|status| status.success()), "{name} failed");
-        }
-        _ => {}
+    for run in in_own_processes(name, 1, || vec![bytes_per_key(build)]) {
+        println!("{name:50}{:6.1} bytes", run[0]);
     }
 }
 

@@ -108,6 +108,18 @@ pub fn clock_and_swap() -> Contender {
     })
 }
 
+/// The least that any keyed limiter does: read the counter, and swap one word among 24 bytes a key.
+pub fn clock_and_swap_among(keys: &Keys) -> Contender {
+    let clock = DefaultClock::default();
+    let start = clock.now();
+    let words: Vec<AtomicU64> = (0..3 * keys.count()).map(AtomicU64::new).collect();
+    Contender::keyed("clock + CAS", keys, move |index| {
+        let now = clock.now().duration_since(start).as_u64();
+        let next = |last: u64| Some(last.max(now) + 1);
+        (words[3 * index as usize].fetch_update(Relaxed, Relaxed, next)).is_ok()
+    })
+}
+
 fn unkeyed(name: &'static str, check: impl Fn() -> bool + Sync + 'static) -> Contender {
     Contender::new(name, move |_, checks| {
         (0..checks).map(|_| u64::from(check())).sum()

@@ -120,9 +120,7 @@ pub fn race(
     };
     let rounds: Vec<Vec<(f64, f64)>> = (0..rounds).map(round).collect();
     let median = |figure: &dyn Fn(&[(f64, f64)]) -> f64| {
-        let mut figures: Vec<f64> = rounds.iter().map(|round| figure(round)).collect();
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
+        crate::median(rounds.iter().map(|round| figure(round)))
     };
     let speed = |index: usize| Speed {
         checks_per_second: median(&|round| round[index].0),

@@ -36,8 +36,11 @@ fn beside_governors(ours: Contender, quota: Quota, count: u64) -> Vec<Contender>
 
 fn keyed_row(name: &str, quota: Quota, count: u64) -> Row {
     row(name, move || {
-        let ours = contenders::tidegate(TokenBucket::new(quota), &Keys::Uniform(count));
-        beside_governors(ours, quota, count)
+        let keys = Keys::Uniform(count);
+        let ours = contenders::tidegate(TokenBucket::new(quota), &keys);
+        let mut field = beside_governors(ours, quota, count);
+        field.extend((quota == ADMITTING).then(|| contenders::clock_and_swap_among(&keys)));
+        field
     })
 }
 
