@@ -1,0 +1,119 @@
+//! The responses that the layer gives in place of the service.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::{Rejection, Verdict};
+
+const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+
+const GRPC: &str = "application/grpc";
+const ESCAPED_IN_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
+const INVALID_ARGUMENT: u16 = 3;
+const PERMISSION_DENIED: u16 = 7;
+const RESOURCE_EXHAUSTED: u16 = 8;
+const INTERNAL: u16 = 13;
+const UNAVAILABLE: u16 = 14;
+const UNAUTHENTICATED: u16 = 16;
+
+impl Verdict {
+    /// A 429 with this verdict's [headers](Self::write_headers) and an `application/problem+json`
+    /// body. `None` if the request was allowed.
+    pub fn refusal(&self) -> Option<Response<Bytes>> {
+        if self.is_allowed() {
+            return None;
+        }
+        let status = StatusCode::TOO_MANY_REQUESTS;
+        let violated: Vec<&str> = self.violated().map(|policy| &*policy.name).collect();
+        let body = json!({
+            "type": QUOTA_EXCEEDED,
+            "title": status.canonical_reason(),
+            "status": status.as_u16(),
+            "detail": self.explanation(),
+            "violated-policies": violated,
+        });
+        let mut response = problem(status, &body);
+        self.write_headers(response.headers_mut());
+        Some(response)
+    }
+
+    fn explanation(&self) -> &'static str {
+        match self.retry_after() {
+            Some(_) => "the request is over a rate limit",
+            None => "the request costs more than a rate limit ever allows",
+        }
+    }
+}
+
+pub fn rejection(rejection: &Rejection) -> Response<Bytes> {
+    let status = rejection.status();
+    let body = json!({
+        "title": status.canonical_reason().unwrap_or("Error"),
+        "status": status.as_u16(),
+        "detail": rejection.detail(),
+    });
+    problem(status, &body)
+}
+
+fn problem(status: StatusCode, body: &Value) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(body.to_string()));
+    *response.status_mut() = status;
+    let content_type = HeaderValue::from_static("application/problem+json");
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+/// A gRPC or gRPC-Web call, whose client would read a plain 429 as "unavailable".
+pub struct GrpcCall {
+    content_type: HeaderValue,
+}
+
+impl GrpcCall {
+    pub fn detect(request: &HeaderMap) -> Option<Self> {
+        let content_type = request.get(CONTENT_TYPE)?;
+        (content_type.as_bytes().starts_with(GRPC.as_bytes())).then(|| Self {
+            content_type: content_type.clone(),
+        })
+    }
+
+    pub fn refusal(self, verdict: &Verdict) -> Response<Bytes> {
+        let mut response = self.trailers_only(RESOURCE_EXHAUSTED, verdict.explanation());
+        let millis = |wait: Duration| wait.as_nanos().div_ceil(1_000_000).min(i32::MAX as u128);
+        // A negative pushback tells the client not to retry.
+        let pushback = verdict.retry_after().map_or(-1, |wait| millis(wait) as i32);
+        let headers = response.headers_mut();
+        headers.insert("grpc-retry-pushback-ms", pushback.into());
+        verdict.write_headers(headers);
+        response
+    }
+
+    pub fn rejection(self, rejection: &Rejection) -> Response<Bytes> {
+        let code = match rejection.status() {
+            StatusCode::UNAUTHORIZED => UNAUTHENTICATED,
+            StatusCode::FORBIDDEN => PERMISSION_DENIED,
+            StatusCode::TOO_MANY_REQUESTS => RESOURCE_EXHAUSTED,
+            StatusCode::SERVICE_UNAVAILABLE => UNAVAILABLE,
+            status if status.is_client_error() => INVALID_ARGUMENT,
+            _ => INTERNAL,
+        };
+        self.trailers_only(code, rejection.detail())
+    }
+
+    fn trailers_only(self, code: u16, message: &str) -> Response<Bytes> {
+        let message = utf8_percent_encode(message, ESCAPED_IN_MESSAGE);
+        let message = HeaderValue::try_from(message.to_string()).expect("it is printable");
+        let mut response = Response::new(Bytes::new());
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, self.content_type);
+        headers.insert("grpc-status", code.into());
+        headers.insert("grpc-message", message);
+        response
+    }
+}

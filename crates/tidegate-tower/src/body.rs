@@ -1,0 +1,63 @@
+//! The body of a response that has been through the layer.
+
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+pin_project! {
+    /// The service's body, or that of the layer's own answer.
+    #[derive(Debug)]
+    pub struct ResponseBody<B> {
+        #[pin]
+        inner: Option<B>,
+        own: Bytes,
+    }
+}
+
+impl<B> ResponseBody<B> {
+    pub(crate) fn inner(body: B) -> Self {
+        let (inner, own) = (Some(body), Bytes::new());
+        Self { inner, own }
+    }
+
+    pub(crate) fn own(own: Bytes) -> Self {
+        Self { inner: None, own }
+    }
+}
+
+/// An empty body, for outer layers that answer by themselves, as CORS does.
+impl<B> Default for ResponseBody<B> {
+    fn default() -> Self {
+        Self::own(Bytes::new())
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        match this.inner.as_pin_mut() {
+            Some(inner) => inner.poll_frame(cx),
+            None if this.own.is_empty() => Poll::Ready(None),
+            None => Poll::Ready(Some(Ok(Frame::data(mem::take(this.own))))),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        (self.inner.as_ref()).map_or(self.own.is_empty(), B::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let own = || SizeHint::with_exact(self.own.len() as u64);
+        self.inner.as_ref().map_or_else(own, B::size_hint)
+    }
+}

@@ -1,0 +1,185 @@
+//! Who sent a request.
+
+mod hops;
+
+use std::error::Error;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use http::HeaderMap;
+use http::header::{FORWARDED, HeaderName};
+use ipnet::{IpNet, Ipv4Net};
+
+static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// The length of `::ffff:0:0/96`, under which IPv6 sockets show IPv4 peers.
+const MAPPED_PREFIX: u8 = 96;
+
+/// An IPv4 address or an IPv6 network, to use as a key. It is shown as `192.0.2.1` or
+/// `2001:db8::/56`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Client(Origin);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Origin {
+    V4(Ipv4Addr),
+    V6 { network: Ipv6Addr, prefix: u8 },
+}
+
+impl Client {
+    /// The IPv4 address, or the first address of the IPv6 network.
+    pub fn address(&self) -> IpAddr {
+        match self.0 {
+            Origin::V4(address) => address.into(),
+            Origin::V6 { network, .. } => network.into(),
+        }
+    }
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Origin::V4(address) => address.fmt(f),
+            Origin::V6 { network, prefix } => write!(f, "{network}/{prefix}"),
+        }
+    }
+}
+
+/// The header to which trusted proxies add the address that they saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProxyHeader {
+    /// `X-Forwarded-For`.
+    #[default]
+    XForwardedFor,
+    /// The `for` parameters of `Forwarded` (RFC 7239).
+    Forwarded,
+}
+
+/// Finds a request's [`Client`]. By default it trusts no proxy, and groups IPv6 by /56.
+///
+/// It starts at the socket's peer, and while that address is trusted, steps one entry to the left
+/// in the proxy header. An entry that is not an address ends the walk at the last one that was.
+///
+/// ```
+/// use tidegate_tower::ClientResolver;
+///
+/// let clients = ClientResolver::default().trust("10.0.0.0/8")?;
+/// let mut headers = http::HeaderMap::new();
+/// headers.insert("x-forwarded-for", "203.0.113.9, 192.0.2.1, 10.0.0.2".parse()?);
+///
+/// assert_eq!(clients.resolve("10.0.0.1".parse()?, &headers).to_string(), "192.0.2.1");
+/// assert_eq!(clients.resolve("192.0.2.7".parse()?, &headers).to_string(), "192.0.2.7");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientResolver {
+    proxies: Vec<IpNet>,
+    header: ProxyHeader,
+    ipv6_prefix: u8,
+}
+
+impl Default for ClientResolver {
+    fn default() -> Self {
+        Self {
+            proxies: Vec::new(),
+            header: ProxyHeader::default(),
+            ipv6_prefix: 56,
+        }
+    }
+}
+
+impl ClientResolver {
+    /// Adds a trusted proxy: an address, or a range such as `10.0.0.0/8`.
+    pub fn trust(mut self, proxy: &str) -> Result<Self, SettingError> {
+        let text = proxy.trim();
+        let range = (text.parse::<IpNet>().ok())
+            .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+            .ok_or_else(|| SettingError(Cause::Proxy(proxy.to_owned())))?;
+        self.proxies.push(unmapped(range).unwrap_or(range));
+        Ok(self)
+    }
+
+    /// The one header that is read. The other is ignored, as a client could forge it.
+    pub fn proxy_header(mut self, header: ProxyHeader) -> Self {
+        self.header = header;
+        self
+    }
+
+    /// How many leading bits of an IPv6 address make one client, from 1 to 128.
+    pub fn ipv6_prefix(mut self, bits: u8) -> Result<Self, SettingError> {
+        if !(1..=128).contains(&bits) {
+            return Err(SettingError(Cause::Prefix(bits)));
+        }
+        self.ipv6_prefix = bits;
+        Ok(self)
+    }
+
+    /// Whether `address` is a trusted proxy.
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        let address = address.to_canonical();
+        self.proxies.iter().any(|range| range.contains(&address))
+    }
+
+    /// The client behind a request with these headers, from the socket's `peer`.
+    pub fn resolve(&self, peer: IpAddr, headers: &HeaderMap) -> Client {
+        let lines = |name| headers.get_all(name).iter().rev().map(AsRef::as_ref);
+        let address = match self.header {
+            _ if !self.trusts(peer) => peer,
+            ProxyHeader::XForwardedFor => {
+                self.walk(peer, lines(&X_FORWARDED_FOR).flat_map(hops::listed))
+            }
+            ProxyHeader::Forwarded => self.walk(peer, lines(&FORWARDED).flat_map(hops::forwarded)),
+        };
+        Client(match address.to_canonical() {
+            IpAddr::V4(address) => Origin::V4(address),
+            IpAddr::V6(address) => Origin::V6 {
+                network: address & Ipv6Addr::from_bits(u128::MAX << (128 - self.ipv6_prefix)),
+                prefix: self.ipv6_prefix,
+            },
+        })
+    }
+
+    fn walk(&self, proxy: IpAddr, hops: impl Iterator<Item = Option<IpAddr>>) -> IpAddr {
+        let mut last = proxy;
+        for hop in hops.map_while(|hop| hop) {
+            last = hop;
+            if !self.trusts(hop) {
+                break;
+            }
+        }
+        last
+    }
+}
+
+fn unmapped(range: IpNet) -> Option<IpNet> {
+    let IpNet::V6(range) = range else { return None };
+    let prefix = range.prefix_len().checked_sub(MAPPED_PREFIX)?;
+    let range = Ipv4Net::new(range.addr().to_ipv4_mapped()?, prefix);
+    range.ok().map(IpNet::V4)
+}
+
+/// A setting that a [`ClientResolver`] cannot use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingError(Cause);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Cause {
+    Proxy(String),
+    Prefix(u8),
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Proxy(text) => write!(
+                f,
+                "the proxy {text:?} is neither an IP address nor a range such as 10.0.0.0/8"
+            ),
+            Cause::Prefix(bits) => write!(f, "an IPv6 prefix of {bits} is not between 1 and 128"),
+        }
+    }
+}
+
+impl Error for SettingError {}

@@ -1,0 +1,87 @@
+//! What a layer's closure sees of a request.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use http::{Extensions, HeaderMap, Method, Request, StatusCode, Uri};
+
+use crate::{Client, ClientResolver, Rejection};
+
+const NO_PEER: &str = "the rate limiter cannot see the peer's address: serve axum with \
+    `into_make_service_with_connect_info::<SocketAddr>()`, turn on tidegate-tower's `tonic` \
+    feature for tonic, or put a `SocketAddr` in the request's extensions";
+
+/// A request without its body.
+#[derive(Clone, Copy)]
+pub struct RequestHead<'a> {
+    method: &'a Method,
+    uri: &'a Uri,
+    headers: &'a HeaderMap,
+    extensions: &'a Extensions,
+    clients: &'a ClientResolver,
+}
+
+impl<'a> RequestHead<'a> {
+    pub(crate) fn new<B>(request: &'a Request<B>, clients: &'a ClientResolver) -> Self {
+        Self {
+            method: request.method(),
+            uri: request.uri(),
+            headers: request.headers(),
+            extensions: request.extensions(),
+            clients,
+        }
+    }
+
+    /// The method.
+    pub fn method(&self) -> &'a Method {
+        self.method
+    }
+
+    /// The target, as the client wrote it.
+    pub fn uri(&self) -> &'a Uri {
+        self.uri
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &'a HeaderMap {
+        self.headers
+    }
+
+    /// What the server and earlier layers attached, such as a signed-in user.
+    pub fn extensions(&self) -> &'a Extensions {
+        self.extensions
+    }
+
+    /// The client, by the layer's [`ClientResolver`]. It is a 500 if the server did not say who the
+    /// socket's peer is.
+    pub fn client(&self) -> Result<Client, Rejection> {
+        match self.peer() {
+            Some(peer) => Ok(self.clients.resolve(peer.ip(), self.headers)),
+            None => Err(Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, NO_PEER)),
+        }
+    }
+
+    fn peer(&self) -> Option<SocketAddr> {
+        #[cfg(feature = "axum")]
+        if let Some(axum::extract::ConnectInfo(peer)) = self.extensions.get() {
+            return Some(*peer);
+        }
+        #[cfg(feature = "tonic")]
+        if let Some(peer) =
+            (self.extensions.get()).and_then(tonic::transport::server::TcpConnectInfo::remote_addr)
+        {
+            return Some(peer);
+        }
+        self.extensions.get().copied()
+    }
+}
+
+/// Without the headers and the query, which may hold secrets.
+impl fmt::Debug for RequestHead<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestHead")
+            .field("method", self.method)
+            .field("path", &self.uri.path())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,172 @@
+//! The layer and its settings.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use tidegate::{Algorithm, KeyedLimiter};
+use tower_layer::Layer;
+
+use crate::hold::Room;
+use crate::{Client, ClientResolver, RateLimit, Rejection, RequestHead, ResetStyle, Verdict};
+
+pub(crate) type Judgement = Result<Verdict, Rejection>;
+pub(crate) type Pending = Pin<Box<dyn Future<Output = Judgement> + Send>>;
+type Editor = dyn Fn(&Verdict, &mut Response<Bytes>) + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) enum Judge {
+    Now(Arc<dyn Fn(&RequestHead<'_>) -> Judgement + Send + Sync>),
+    Later(Arc<dyn Fn(&RequestHead<'_>) -> Pending + Send + Sync>),
+}
+
+/// Refuses requests that are over a limit, before they reach the service. Its clones, and all the
+/// services that they wrap, share the same limits.
+///
+/// A refusal is a 429, or `RESOURCE_EXHAUSTED` for gRPC. Every response to a request that a limit
+/// applied to gets [headers](Verdict::write_headers). A request with a leaky bucket's
+/// [delay](Verdict::delay) is held for that long, and then passed on.
+#[derive(Clone)]
+#[must_use = "a layer does nothing until it wraps a service"]
+pub struct RateLimitLayer {
+    pub(crate) judge: Judge,
+    pub(crate) clients: ClientResolver,
+    pub(crate) name: Option<&'static str>,
+    pub(crate) x_ratelimit: Option<ResetStyle>,
+    pub(crate) on_refusal: Option<Arc<Editor>>,
+    pub(crate) is_dry_run: bool,
+    pub(crate) max_held: usize,
+    pub(crate) room: Room,
+}
+
+impl RateLimitLayer {
+    /// One in-process limit for each [`Client`].
+    pub fn per_client(algorithm: impl Algorithm) -> Self {
+        let limiter: KeyedLimiter<Client, _> = KeyedLimiter::new(algorithm);
+        Self::new(move |request| Ok(limiter.check(&request.client()?).into()))
+    }
+
+    /// Asks `judge` about each request. It checks your own limiters, so it picks the key, the cost,
+    /// the plan or the group, or exempts the request.
+    ///
+    /// ```
+    /// use http::Method;
+    /// use tidegate::{KeyedLimiter, Limiter, TokenBucket, all, quota};
+    /// use tidegate_tower::{Client, RateLimitLayer, Verdict};
+    ///
+    /// let clients: KeyedLimiter<Client, _> = KeyedLimiter::new(TokenBucket::new(quota!("60/min")));
+    /// let global = Limiter::new(TokenBucket::new(quota!("5000/s")));
+    ///
+    /// let layer = RateLimitLayer::new(move |request| {
+    ///     if request.uri().path() == "/healthz" {
+    ///         return Ok(Verdict::exempt());
+    ///     }
+    ///     let cost = if request.method() == Method::POST { 5 } else { 1 };
+    ///     let decision = all((clients.key(&request.client()?), &global)).check_n((cost, 1));
+    ///     Ok(Verdict::from(decision).named(["client", "global"]))
+    /// });
+    /// ```
+    pub fn new<F>(judge: F) -> Self
+    where
+        F: Fn(&RequestHead<'_>) -> Result<Verdict, Rejection> + Send + Sync + 'static,
+    {
+        Self::with_judge(Judge::Now(Arc::new(judge)))
+    }
+
+    /// [`new`](Self::new) for a verdict that must be awaited, as Redis's is. The future cannot
+    /// borrow the request, so take what it needs first.
+    pub fn new_async<F, V>(judge: F) -> Self
+    where
+        F: Fn(&RequestHead<'_>) -> V + Send + Sync + 'static,
+        V: Future<Output = Result<Verdict, Rejection>> + Send + 'static,
+    {
+        Self::with_judge(Judge::Later(Arc::new(move |head| Box::pin(judge(head)))))
+    }
+
+    fn with_judge(judge: Judge) -> Self {
+        Self {
+            judge,
+            clients: ClientResolver::default(),
+            name: None,
+            x_ratelimit: None,
+            on_refusal: None,
+            is_dry_run: false,
+            max_held: 10_000,
+            room: Room::default(),
+        }
+    }
+
+    /// How the client is found. By default it is the socket's peer, so set this behind a proxy.
+    pub fn clients(mut self, clients: ClientResolver) -> Self {
+        self.clients = clients;
+        self
+    }
+
+    /// The policy's name in place of `default`, for verdicts that are not
+    /// [named](Verdict::named).
+    pub fn name(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// Sends [`X-RateLimit-*`](Verdict::write_x_ratelimit) too.
+    pub fn x_ratelimit(mut self, style: ResetStyle) -> Self {
+        self.x_ratelimit = Some(style);
+        self
+    }
+
+    /// Lets `edit` change each 429 before it is sent. It is not called for gRPC.
+    ///
+    /// ```
+    /// use http::{HeaderValue, header::CONTENT_TYPE};
+    /// use tidegate::{TokenBucket, quota};
+    /// use tidegate_tower::RateLimitLayer;
+    ///
+    /// let layer = RateLimitLayer::per_client(TokenBucket::new(quota!("5/min")));
+    /// let layer = layer.on_refusal(|_verdict, response| {
+    ///     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    ///     *response.body_mut() = "Slow down.".into();
+    /// });
+    /// ```
+    pub fn on_refusal(
+        mut self,
+        edit: impl Fn(&Verdict, &mut Response<Bytes>) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_refusal = Some(Arc::new(edit));
+        self
+    }
+
+    /// Whether every request passes at once, even one that got a [`Rejection`]. Limits are charged,
+    /// and metrics, events and headers say what would have happened, but `Retry-After` is not sent.
+    pub fn dry_run(mut self, on: bool) -> Self {
+        self.is_dry_run = on;
+        self
+    }
+
+    /// How many requests may wait out a delay at once, 10,000 by default. One more gets a 503 at
+    /// once, and stays charged.
+    pub fn max_held(mut self, requests: usize) -> Self {
+        self.max_held = requests;
+        self
+    }
+}
+
+impl<S> Layer<S> for RateLimitLayer {
+    type Service = RateLimit<S>;
+
+    fn layer(&self, inner: S) -> RateLimit<S> {
+        RateLimit::new(inner, self.clone())
+    }
+}
+
+impl fmt::Debug for RateLimitLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RateLimitLayer")
+            .field("clients", &self.clients)
+            .field("dry_run", &self.is_dry_run)
+            .field("max_held", &self.max_held)
+            .finish_non_exhaustive()
+    }
+}

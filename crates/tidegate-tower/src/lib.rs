@@ -1,0 +1,46 @@
+//! tidegate's rate limits as middleware for axum, hyper and tonic.
+//!
+//! ```no_run
+//! use std::net::SocketAddr;
+//!
+//! use axum::{Router, routing::get};
+//! use tidegate::{TokenBucket, quota};
+//! use tidegate_tower::RateLimitLayer;
+//!
+//! # async fn serve() -> std::io::Result<()> {
+//! let app = Router::new()
+//!     .route("/", get(|| async { "hello" }))
+//!     .layer(RateLimitLayer::per_client(TokenBucket::new(quota!("100/min"))));
+//!
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;
+//! axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await
+//! # }
+//! ```
+//!
+//! [`RateLimitLayer`] is the place to start. Without tower, a [`ClientResolver`] finds the client
+//! and a [`Verdict`] turns a decision into headers.
+
+mod answer;
+mod body;
+mod client;
+mod future;
+mod head;
+mod headers;
+mod hold;
+mod layer;
+#[cfg(feature = "redis")]
+mod redis;
+mod rejection;
+mod report;
+mod service;
+mod verdict;
+
+pub use body::ResponseBody;
+pub use client::{Client, ClientResolver, ProxyHeader, SettingError};
+pub use future::ResponseFuture;
+pub use head::RequestHead;
+pub use headers::ResetStyle;
+pub use layer::RateLimitLayer;
+pub use rejection::Rejection;
+pub use service::RateLimit;
+pub use verdict::Verdict;

@@ -1,0 +1,38 @@
+//! Limits that are kept in Redis.
+
+use tidegate_redis::{Answer, RedisLimiter};
+
+use crate::{RateLimitLayer, Verdict, report};
+
+impl RateLimitLayer {
+    /// One limit for each [`Client`](crate::Client), shared by every process that has this limiter.
+    /// For other keys, use [`new_async`](Self::new_async).
+    ///
+    /// ```no_run
+    /// use tidegate::{TokenBucket, quota};
+    /// use tidegate_redis::{RedisLimiter, Store};
+    /// use tidegate_tower::RateLimitLayer;
+    ///
+    /// let store = Store::server("redis://127.0.0.1").build()?;
+    /// let limiter = RedisLimiter::new(&store, "api", TokenBucket::new(quota!("100/min")))?;
+    /// let layer = RateLimitLayer::per_client_in_redis(limiter);
+    /// # Ok::<(), tidegate_redis::Error>(())
+    /// ```
+    pub fn per_client_in_redis<A>(limiter: RedisLimiter<A>) -> Self {
+        let limiter = limiter.erase();
+        Self::new_async(move |request| {
+            let key = (request.client()).map(|client| limiter.key(client.to_string()));
+            async move { Ok(key?.check().await.into()) }
+        })
+    }
+}
+
+/// An answer that Redis [failed](Answer::failure) to give is counted and logged here.
+impl<D: Into<Verdict>> From<Answer<D>> for Verdict {
+    fn from(answer: Answer<D>) -> Self {
+        if let Some(error) = answer.failure() {
+            report::redis_failed(error);
+        }
+        answer.into_inner().into()
+    }
+}

@@ -1,0 +1,180 @@
+//! What happens to each request.
+
+use std::future::poll_fn;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use tower_service::Service;
+
+use crate::answer::{self, GrpcCall};
+use crate::future::Stamp;
+use crate::hold::Hold;
+use crate::layer::{Judge, Judgement};
+use crate::{RateLimitLayer, Rejection, RequestHead, ResponseBody, ResponseFuture};
+use crate::{Verdict, report};
+
+/// A service behind a [`RateLimitLayer`].
+#[derive(Clone, Debug)]
+pub struct RateLimit<S> {
+    inner: S,
+    layer: Arc<RateLimitLayer>,
+}
+
+enum Action {
+    Pass(Stamp),
+    Hold(Hold, Stamp),
+    Answer(Response<Bytes>),
+}
+
+impl<S> RateLimit<S> {
+    pub(crate) fn new(inner: S, layer: RateLimitLayer) -> Self {
+        let layer = Arc::new(layer);
+        Self { inner, layer }
+    }
+
+    /// A service to call later. The ready one is dropped, so that a request which waits does not
+    /// keep what `poll_ready` reserved, such as a place under a concurrency limit.
+    fn unready(&mut self) -> S
+    where
+        S: Clone,
+    {
+        let fresh = self.inner.clone();
+        drop(mem::replace(&mut self.inner, fresh));
+        self.inner.clone()
+    }
+}
+
+impl<S, In, Out> Service<Request<In>> for RateLimit<S>
+where
+    S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
+    In: Send + 'static,
+    Out: 'static,
+{
+    type Response = Response<ResponseBody<Out>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future, Out, S::Error>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let head = RequestHead::new(&request, &self.layer.clients);
+        match &self.layer.judge {
+            Judge::Now(judge) => match self.layer.act(&head, judge(&head)) {
+                Action::Pass(stamp) => ResponseFuture::passed(self.inner.call(request), stamp),
+                Action::Answer(response) => ResponseFuture::answered(response),
+                action => ResponseFuture::waiting(carry_out(action, self.unready(), request)),
+            },
+            Judge::Later(judge) => {
+                let (pending, layer, inner) = (judge(&head), self.layer.clone(), self.unready());
+                ResponseFuture::waiting(async move {
+                    let judgement = pending.await;
+                    let action = layer.act(&RequestHead::new(&request, &layer.clients), judgement);
+                    carry_out(action, inner, request).await
+                })
+            }
+        }
+    }
+}
+
+async fn carry_out<S, In, Out>(
+    action: Action,
+    mut inner: S,
+    request: Request<In>,
+) -> Result<Response<ResponseBody<Out>>, S::Error>
+where
+    S: Service<Request<In>, Response = Response<Out>>,
+{
+    let stamp = match action {
+        Action::Answer(response) => return Ok(response.map(ResponseBody::own)),
+        Action::Pass(stamp) => stamp,
+        Action::Hold(hold, stamp) => {
+            hold.wait().await;
+            stamp
+        }
+    };
+    poll_fn(|cx| inner.poll_ready(cx)).await?;
+    Ok(stamp.apply(inner.call(request).await?))
+}
+
+impl RateLimitLayer {
+    fn act(&self, request: &RequestHead<'_>, judgement: Judgement) -> Action {
+        let verdict = match (judgement, self.name) {
+            (Ok(verdict), Some(name)) => verdict.or_named(name),
+            (Ok(verdict), None) => verdict,
+            (Err(rejection), _) => {
+                report::rejected(&rejection);
+                return match self.is_dry_run {
+                    true => Action::Pass(self.stamp(Verdict::exempt())),
+                    false => Action::Answer(reject(request, &rejection)),
+                };
+            }
+        };
+        if !verdict.is_allowed() {
+            report::refused(request, &verdict, self.is_dry_run);
+            if !self.is_dry_run {
+                return Action::Answer(self.refuse(request, &verdict));
+            }
+        } else if verdict.delay().is_zero() {
+            report::passed(&verdict);
+        } else if self.is_dry_run {
+            report::delayed(true);
+        } else {
+            return self.hold(request, verdict);
+        }
+        Action::Pass(self.stamp(verdict))
+    }
+
+    fn hold(&self, request: &RequestHead<'_>, verdict: Verdict) -> Action {
+        if let Some(hold) = self.room.hold(verdict.delay(), self.max_held) {
+            report::delayed(false);
+            return Action::Hold(hold, self.stamp(verdict));
+        }
+        report::overflowed(self.max_held);
+        let status = StatusCode::SERVICE_UNAVAILABLE;
+        let rejection = Rejection::new(status, "too many requests are waiting for their turn");
+        let mut response = reject(request, &rejection);
+        self.stamp(verdict).write(response.headers_mut());
+        Action::Answer(response)
+    }
+
+    fn refuse(&self, request: &RequestHead<'_>, verdict: &Verdict) -> Response<Bytes> {
+        let (mut response, edit) = match GrpcCall::detect(request.headers()) {
+            Some(call) => (call.refusal(verdict), None),
+            None => (
+                verdict.refusal().expect("it was refused"),
+                self.on_refusal.as_ref(),
+            ),
+        };
+        if let Some(style) = self.x_ratelimit {
+            verdict.write_x_ratelimit(response.headers_mut(), style);
+        }
+        if let Some(edit) = edit {
+            edit(verdict, &mut response);
+        }
+        response
+    }
+
+    fn stamp(&self, verdict: Verdict) -> Stamp {
+        Stamp {
+            verdict,
+            x_ratelimit: self.x_ratelimit,
+        }
+    }
+}
+
+fn reject(request: &RequestHead<'_>, rejection: &Rejection) -> Response<Bytes> {
+    match GrpcCall::detect(request.headers()) {
+        Some(call) => call.rejection(rejection),
+        None => answer::rejection(rejection),
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService> tonic::server::NamedService for RateLimit<S> {
+    const NAME: &'static str = S::NAME;
+}

@@ -1,0 +1,110 @@
+//! What a closure and the layer's options can choose.
+
+use http::StatusCode;
+use tidegate::{Adjustable, KeyedLimiter, Limiter, TokenBucket, all, quota};
+use tidegate_tower::{RateLimitLayer, Rejection, ResetStyle, Verdict};
+use tower::{ServiceBuilder, ServiceExt};
+
+use crate::{get, hello, json, send};
+
+fn once_an_hour() -> RateLimitLayer {
+    RateLimitLayer::per_client(TokenBucket::new(quota!("1/h")))
+}
+
+#[tokio::test]
+async fn closure_picks_the_key_the_cost_and_the_plan() {
+    let accounts: KeyedLimiter<Vec<u8>, _> =
+        KeyedLimiter::new(Adjustable::new(TokenBucket::new(quota!("5/h"))));
+    let layer = RateLimitLayer::new(move |request| {
+        let key = request.headers()["x-api-key"].as_bytes();
+        let account = match key {
+            b"pro" => accounts.key(key).under(quota!("10/h")),
+            _ => accounts.key(key),
+        };
+        Ok(account.check_n(5).into())
+    });
+    for (key, status) in [
+        ("a", 200),
+        ("a", 429),
+        ("pro", 200),
+        ("pro", 200),
+        ("pro", 429),
+    ] {
+        let response = send(&layer, get("/").header("x-api-key", key)).await;
+        assert_eq!(response.status(), status, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn group_names_the_policy_that_refused() {
+    let [wide, narrow] = [quota!("9/h"), quota!("1/h")]
+        .map(TokenBucket::new)
+        .map(Limiter::new);
+    let layer = RateLimitLayer::new(move |_| {
+        Ok(Verdict::from(all((&wide, &narrow)).check()).named(["wide", "narrow"]))
+    });
+    let layer = layer.name("unused");
+    assert_eq!(send(&layer, get("/")).await.status(), 200);
+    let problem = json(&send(&layer, get("/")).await);
+    assert_eq!(problem["violated-policies"], serde_json::json!(["narrow"]));
+    assert_eq!(problem["status"], 429);
+    let kind = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+    assert_eq!(problem["type"], kind);
+}
+
+#[tokio::test]
+async fn exempt_request_gets_no_headers() {
+    let layer = RateLimitLayer::new(|_| Ok(Verdict::exempt())).x_ratelimit(ResetStyle::Seconds);
+    let response = send(&layer, get("/")).await;
+    assert_eq!(response.body(), "hello");
+    assert!(response.headers().is_empty());
+}
+
+#[tokio::test]
+async fn rejection_is_sent_with_its_status_and_text() {
+    const TEXT: &str = "no \"key\"\n";
+    let layer = RateLimitLayer::new(|_| Err(Rejection::new(StatusCode::BAD_REQUEST, TEXT)));
+    let response = send(&layer, get("/")).await;
+    assert_eq!(response.status(), 400);
+    assert_eq!(json(&response)["detail"], TEXT);
+}
+
+#[tokio::test]
+async fn replaced_refusal_keeps_its_headers() {
+    let layer = once_an_hour()
+        .name("login")
+        .x_ratelimit(ResetStyle::Seconds);
+    let layer = layer.on_refusal(|verdict, response| {
+        let (name, _) = verdict.policies().next().unwrap();
+        *response.body_mut() = format!("too much {name}").into();
+    });
+    let passed = send(&layer, get("/")).await;
+    assert_eq!(passed.headers()["x-ratelimit-remaining"], "0");
+
+    let refused = send(&layer, get("/")).await;
+    assert_eq!(refused.status(), 429);
+    assert_eq!(refused.body(), "too much login");
+    for name in ["retry-after", "ratelimit", "x-ratelimit-reset"] {
+        assert!(refused.headers().contains_key(name), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn stacked_layers_keep_their_policies_apart() {
+    let outer = RateLimitLayer::per_client(TokenBucket::new(quota!("5/d")));
+    let stack = ServiceBuilder::new().layer(outer).layer(once_an_hour());
+    let service = stack.service_fn(hello);
+    let call = || service.clone().oneshot(get("/").body(()).unwrap());
+
+    let passed = call().await.unwrap();
+    let policies: Vec<_> = passed
+        .headers()
+        .get_all("ratelimit-policy")
+        .iter()
+        .collect();
+    let expected = [r#""default";q=1;w=3600"#, r#""default-2";q=5;w=86400"#];
+    assert_eq!(policies, expected);
+
+    let refused = call().await.unwrap();
+    assert_eq!(refused.headers().get_all("ratelimit").iter().count(), 1);
+}
