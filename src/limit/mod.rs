@@ -127,7 +127,7 @@ macro_rules! pointers {
     ($($pointer:ty),*) => {$(
         impl<T: Limit + ?Sized> Limit for $pointer {}
 
-        impl<T: Refundable> Refundable for $pointer {}
+        impl<T: Refundable + ?Sized> Refundable for $pointer {}
 
         impl<T: Member + ?Sized> Member for $pointer {
             fn decide(&self, request: Request) -> Decision {
