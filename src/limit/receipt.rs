@@ -29,7 +29,8 @@ use crate::rule::Refundable;
 /// # Settling up
 /// The extra is charged now, whether or not it fits, up to a debt of twice the capacity. Requests are
 /// then refused until the debt is paid off; a fixed window's carries over into the next. The extra is
-/// lost if the key has left a limiter that is now [full](crate::WhenFull::RefuseNewKeys).
+/// lost if the key has left a limiter that is now [full](crate::WhenFull::RefuseNewKeys). A key that
+/// has recovered meanwhile owes it under the receipt's quota, and any other under its current one.
 ///
 /// Settling a [`SlidingWindowLog`](crate::SlidingWindowLog) either way copies the key's entries.
 pub struct Receipt<L: Limits> {

@@ -123,11 +123,14 @@ impl<R: Portable> Rule for Accounts<R> {
         &self,
         cell: &Self::Cell,
         mut amendment: Amendment,
-        read_time: impl FnOnce() -> Reading,
+        mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
         let guard = sync::pin();
         let loaded = cell.load(&guard)?;
-        let old = loaded.get();
+        // A recovered key might have left by now, so the quota that it had must not matter.
+        let starts_afresh = matches!(amendment, Amendment::Overdraw(_))
+            && self.close_if_recovered(cell, read_time().now, &guard);
+        let old = loaded.get().filter(|_| !starts_afresh);
         let quota = match (old, amendment) {
             // How much has refilled under other quotas is not known.
             (Some(old), Amendment::Undo(charge))

@@ -53,7 +53,7 @@ impl Rule for Log {
         &self,
         cell: &RingCell,
         amendment: Amendment,
-        read_time: impl FnOnce() -> Reading,
+        mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
         let guard = sync::pin();
         let log = LogView::new(cell.load(&guard)?);

@@ -120,7 +120,7 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
         &self,
         cell: &Self::Cell,
         amendment: Amendment,
-        read_time: impl FnOnce() -> Reading,
+        read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry>;
 }
 

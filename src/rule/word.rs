@@ -72,7 +72,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         &self,
         cell: &Self::Cell,
         amendment: Amendment,
-        read_time: impl FnOnce() -> Reading,
+        mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
         let state = cell.load()?;
         let level = self.level(state, read_time().now);

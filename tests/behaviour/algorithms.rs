@@ -5,6 +5,7 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
+use tidegate::{Adjustable, KeyedLimiter, TokenBucket, quota};
 use tidegate_model::{Algorithm, Limit};
 
 use crate::common::script::{Cost, Move, Script, Step};
@@ -196,4 +197,25 @@ fn a_log_stays_exact_once_its_running_total_has_wrapped() {
     assert_eq!(admitted, 1);
     clock.set(time(START + limit.period_ns));
     assert_eq!(check(1).remaining(), MAX_COUNT - 1);
+}
+
+#[test]
+fn settling_up_a_recovered_key_is_the_same_whether_or_not_it_has_left() {
+    for is_swept in [false, true] {
+        let clock = clock_at(START);
+        let limiter: KeyedLimiter<u64, _> =
+            KeyedLimiter::builder(Adjustable::new(TokenBucket::new(quota!("100/min"))))
+                .clock(&clock)
+                .max_keys(10)
+                .build();
+        let receipt = limiter.key(&1).take().unwrap();
+        assert!(limiter.key(&1).under(quota!("2/min")).check().is_allowed());
+        clock.advance(Duration::from_secs(3600));
+        if is_swept {
+            let _ = limiter.check_n(&2, 0);
+        }
+        assert_eq!(limiter.is_empty(), is_swept);
+        receipt.settle(51);
+        assert_eq!(limiter.key(&1).peek(0).remaining(), 50, "{is_swept}");
+    }
 }
