@@ -154,12 +154,19 @@ impl<R: Portable> Rule for Accounts<R> {
             self.successor(old.filter(|_| !is_reset), quota, read_time, &guard)?;
         if let Amendment::Refund(charge) = &mut amendment
             && charge.verdict.at <= next.surplus.since
+            && (self.kind != Kind::FixedWindow || is_same_window(charge.verdict, quota, time.now))
         {
             charge.cost = next.surplus.credit(charge.cost, time.now);
         }
         next.rule.amend(&next.cell, amendment, || time)?;
         stands(loaded.replace(Box::new(next)), ())
     }
+}
+
+/// Whether `then` was judged in the window that `quota` has at `now`.
+fn is_same_window(then: Verdict, quota: Quota, now: Timestamp) -> bool {
+    let period = quota.period_nanos();
+    then.quota.period_nanos() == period && then.at.nanos() / period == now.nanos() / period
 }
 
 /// A frozen inner cell is no business of the map's. The next attempt replaces its account.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use tidegate::{Adjustable, KeyedLimiter, TokenBucket, quota};
+use tidegate::{Adjustable, FixedWindow, KeyedLimiter, Limiter, TokenBucket, quota};
 use tidegate_model::{Algorithm, Limit};
 
 use crate::common::script::{Cost, Move, Script, Step};
@@ -218,4 +218,19 @@ fn settling_up_a_recovered_key_is_the_same_whether_or_not_it_has_left() {
         receipt.settle(51);
         assert_eq!(limiter.key(&1).peek(0).remaining(), 50, "{is_swept}");
     }
+}
+
+#[test]
+fn a_refund_from_an_earlier_window_frees_nothing_across_a_smaller_quota() {
+    let clock = clock_at(START);
+    let limiter = Limiter::with_clock(Adjustable::new(FixedWindow::new(quota!("100/s"))), &clock);
+    let receipt = limiter.take_n(50).unwrap();
+    clock.advance(Duration::from_secs(1));
+    assert!(limiter.check_n(100).is_allowed());
+
+    limiter.set_quota(quota!("10/s"));
+    assert!(!limiter.check().is_allowed());
+    receipt.refund();
+    limiter.set_quota(quota!("100/s"));
+    assert_eq!(limiter.peek(0).remaining(), 0);
 }
