@@ -1,12 +1,13 @@
 //! Turns a fuzzer's bytes into the scripts that the property tests also run.
 
 #[path = "../../tests/common/mod.rs"]
+#[allow(clippy::len_without_is_empty)]
 pub mod common;
 
 use arbitrary::{Result, Unstructured};
-use tidegate_model::Algorithm;
+use tidegate_model::{Algorithm, Limit};
 
-use common::script::{Cost, Move, Script, Step};
+use common::script::{Action, Ask, Cost, Move, Script, Step};
 use common::{END_OF_TIME, LIFE, nearest_limit};
 
 /// Enough to grow and wrap a log, few enough for the model to keep up.
@@ -14,8 +15,10 @@ const MAX_STEPS: usize = 200;
 
 /// A valid quota, a start time and steps on up to `keys` keys.
 pub fn script(bytes: &mut Unstructured, keys: u8) -> Result<Script> {
-    let algorithm = *bytes.choose(&Algorithm::ALL)?;
-    let limit = nearest_limit(number(bytes)?, number(bytes)?, number(bytes)?);
+    let (algorithm, limit) = limiter(bytes)?;
+    let plans = (0..bytes.int_in_range(0..=3u8)?)
+        .map(|_| plan(bytes, limit))
+        .collect::<Result<_>>()?;
     let start = number(bytes)?.min(END_OF_TIME - LIFE);
     let mut steps = Vec::new();
     while !bytes.is_empty() && steps.len() < MAX_STEPS {
@@ -24,13 +27,53 @@ pub fn script(bytes: &mut Unstructured, keys: u8) -> Result<Script> {
             key,
             clock: clock_move(bytes)?,
             cost: cost(bytes)?,
+            action: action(bytes, keys)?,
         });
     }
     Ok(Script {
         algorithm,
         limit,
+        plans,
         start,
         steps,
+    })
+}
+
+/// An algorithm and a valid quota.
+pub fn limiter(bytes: &mut Unstructured) -> Result<(Algorithm, Limit)> {
+    let algorithm = *bytes.choose(&Algorithm::ALL)?;
+    let limit = nearest_limit(number(bytes)?, number(bytes)?, number(bytes)?);
+    Ok((algorithm, limit))
+}
+
+/// A quota that may share any part with `limit`.
+fn plan(bytes: &mut Unstructured, limit: Limit) -> Result<Limit> {
+    let mut part = |same: u64| match bytes.arbitrary()? {
+        true => number(bytes),
+        false => Ok(same),
+    };
+    Ok(nearest_limit(
+        part(limit.count)?,
+        part(limit.period_ns)?,
+        part(limit.burst)?,
+    ))
+}
+
+fn action(bytes: &mut Unstructured, keys: u8) -> Result<Action> {
+    let member = |bytes: &mut Unstructured| Ok((bytes.int_in_range(0..=keys - 1)?, cost(bytes)?));
+    Ok(match bytes.int_in_range(0..=11u8)? {
+        0..=3 => Action::Check,
+        4 => Action::Peek,
+        5 => Action::Take,
+        6 => Action::Group(
+            *bytes.choose(&[Ask::Check, Ask::Peek, Ask::Take])?,
+            [member(bytes)?, member(bytes)?],
+        ),
+        7 => Action::Refund(bytes.arbitrary()?),
+        8 => Action::Settle(bytes.arbitrary()?),
+        9 => Action::Reset,
+        10 => Action::SetQuota(bytes.arbitrary()?),
+        _ => Action::SetPlan(bytes.arbitrary()?),
     })
 }
 

@@ -8,10 +8,10 @@ use proptest::sample::select;
 use tidegate::{Adjustable, FixedWindow, KeyedLimiter, Limiter, TokenBucket, quota};
 use tidegate_model::{Algorithm, Limit};
 
-use crate::common::script::{Cost, Move, Script, Step};
+use crate::common::script::{Action, Cost, Move, Script, Step};
 use crate::common::{DAY, END_OF_TIME, LIFE, MAX_COUNT, MILLISECOND, SECOND, START};
 use crate::common::{clock_at, keyed, nanos, nearest_limit, single, time};
-use crate::strategies::{limits, of_bits, scripts, seeded, starts};
+use crate::strategies::{eventful_scripts, limits, of_bits, partners, scripts, seeded, starts};
 
 proptest! {
     #![proptest_config(seeded(600))]
@@ -120,6 +120,20 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn peeks_resets_receipts_and_new_quotas_match_the_model(script in eventful_scripts(1)) {
+        script.run_on_one_key();
+    }
+
+    #[test]
+    fn groups_match_the_model(script in eventful_scripts(6), partners in partners()) {
+        script.run_in_groups(partners);
+    }
+}
+
 fn steps(pattern: &[(Move, Cost)], repeats: usize) -> Vec<Step> {
     pattern
         .repeat(repeats)
@@ -128,6 +142,7 @@ fn steps(pattern: &[(Move, Cost)], repeats: usize) -> Vec<Step> {
             clock,
             key: 0,
             cost,
+            action: Action::Check,
         })
         .collect()
 }
@@ -157,6 +172,7 @@ fn every_corner_of_the_quota_range_is_exact_for_twenty_years() {
                 Script {
                     algorithm,
                     limit,
+                    plans: Vec::new(),
                     start,
                     steps: steps(&year_of_traffic, 21),
                 }
@@ -178,6 +194,7 @@ fn a_log_stays_exact_as_it_grows_wraps_and_empties() {
         Script {
             algorithm,
             limit: Limit::new(300, SECOND),
+            plans: Vec::new(),
             start: START,
             steps,
         }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use tidegate::{FixedWindow, KeyedLimiter, Reason, WhenFull, quota};
+use proptest::sample::select;
+use tidegate::{Adjustable, FixedWindow, KeyedLimiter, Reason, TokenBucket, WhenFull, quota};
 use tidegate_model::{Algorithm, Limit};
 
 use crate::common::{DAY, FIVE, Keyed, START, capped, clock_at};
-use crate::strategies::{scripts, seeded};
+use crate::strategies::{eventful_scripts, scripts, seeded};
 
 const LIMIT: Limit = Limit::new(5, DAY);
 const CAPS: [usize; 9] = [1, 2, 3, 8, 100, 4_095, 4_096, 10_000, 30_000];
@@ -33,6 +34,19 @@ proptest! {
         max_keys in 1..10usize,
     ) {
         script.run_with_cap(max_keys, WhenFull::RefuseNewKeys);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn the_cap_follows_resets_receipts_and_new_quotas(
+        script in eventful_scripts(6),
+        max_keys in 1..5usize,
+        when_full in select(vec![WhenFull::DropLeastOwing, WhenFull::RefuseNewKeys]),
+    ) {
+        script.run_with_cap(max_keys, when_full);
     }
 }
 
@@ -147,6 +161,23 @@ fn a_strict_limiter_has_room_again_after_the_wait_it_gave() {
         );
         assert!(limiter.admits(&3, 1), "{algorithm:?}");
     }
+}
+
+#[test]
+fn a_strict_limiter_has_room_once_a_key_has_recovered_under_a_faster_plan() {
+    let clock = clock_at(START);
+    let limiter: KeyedLimiter<u64, _> =
+        KeyedLimiter::builder(Adjustable::new(TokenBucket::new(quota!("5/d"))))
+            .clock(&clock)
+            .max_keys(1)
+            .when_full(WhenFull::RefuseNewKeys)
+            .build();
+    assert!(limiter.check(&1).is_allowed());
+    assert_eq!(limiter.check(&2).reason(), Some(Reason::TooManyKeys));
+
+    assert!(limiter.key(&1).under(quota!("5/s")).check().is_allowed());
+    clock.advance(Duration::from_secs(1));
+    assert!(limiter.check(&2).is_allowed());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use tidegate_model::{Algorithm, Limit};
 
-use crate::common::script::{Cost, Move, Script, Step};
+use crate::common::script::{Action, Ask, Cost, Move, Script, Step};
 use crate::common::{DAY, END_OF_TIME, LIFE, MILLISECOND, SECOND, START, nearest_limit};
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` asks for others.
@@ -68,18 +68,77 @@ fn costs() -> impl Strategy<Value = Cost> {
     ]
 }
 
-pub fn scripts(algorithms: &[Algorithm], keys: u8) -> impl Strategy<Value = Script> + use<> {
-    let step = (moves(), 0..keys, costs()).prop_map(|(clock, key, cost)| Step { clock, key, cost });
-    (
-        select(algorithms.to_vec()),
-        limits(),
-        starts(),
-        vec(step, 1..100),
-    )
-        .prop_map(|(algorithm, limit, start, steps)| Script {
+fn actions(keys: u8) -> impl Strategy<Value = Action> {
+    let ask = select(vec![Ask::Check, Ask::Peek, Ask::Take, Ask::Take]);
+    let others = [(0..keys, costs()), (0..keys, costs())];
+    prop_oneof![
+        4 => Just(Action::Check),
+        2 => Just(Action::Peek),
+        4 => Just(Action::Take),
+        6 => (ask, others).prop_map(|(ask, others)| Action::Group(ask, others)),
+        3 => (0..3u8).prop_map(Action::Refund),
+        4 => (0..3u8).prop_map(Action::Settle),
+        1 => Just(Action::Reset),
+        2 => any::<u8>().prop_map(Action::SetQuota),
+        2 => proptest::option::of(any::<u8>()).prop_map(Action::SetPlan),
+    ]
+}
+
+/// Other quotas for a limiter with `limit`. Most are near it, so that what a key keeps still shows.
+fn plans(limit: Limit) -> impl Strategy<Value = Vec<Limit>> {
+    let scaled = |value: u64| select(vec![value, value, value / 3, value * 2, value + 1]);
+    let near = (
+        scaled(limit.count),
+        scaled(limit.period_ns),
+        scaled(limit.burst),
+    );
+    let near = near.prop_map(|(count, period, burst)| nearest_limit(count, period, burst));
+    vec(prop_oneof![3 => near, 1 => limits()], 0..4)
+}
+
+/// The other two limiters of a group.
+pub fn partners() -> impl Strategy<Value = [(Algorithm, Limit); 2]> {
+    [(); 2].map(|()| (select(Algorithm::ALL.to_vec()), limits()))
+}
+
+fn steps(keys: u8, actions: impl Strategy<Value = Action>) -> impl Strategy<Value = Vec<Step>> {
+    let step = (moves(), 0..keys, costs(), actions).prop_map(|(clock, key, cost, action)| Step {
+        clock,
+        key,
+        cost,
+        action,
+    });
+    vec(step, 1..100)
+}
+
+fn scripts_of(
+    algorithms: Vec<Algorithm>,
+    quotas: impl Strategy<Value = (Limit, Vec<Limit>)>,
+    steps: impl Strategy<Value = Vec<Step>>,
+) -> impl Strategy<Value = Script> {
+    (select(algorithms), quotas, starts(), steps).prop_map(
+        |(algorithm, (limit, plans), start, steps)| Script {
             algorithm,
             limit,
+            plans,
             start,
             steps,
-        })
+        },
+    )
+}
+
+/// Plain checks only.
+pub fn scripts(algorithms: &[Algorithm], keys: u8) -> impl Strategy<Value = Script> + use<> {
+    let quotas = (limits(), Just(Vec::new()));
+    scripts_of(
+        algorithms.to_vec(),
+        quotas,
+        steps(keys, Just(Action::Check)),
+    )
+}
+
+/// Every action, under every algorithm.
+pub fn eventful_scripts(keys: u8) -> impl Strategy<Value = Script> {
+    let quotas = limits().prop_flat_map(|limit| (Just(limit), plans(limit)));
+    scripts_of(Algorithm::ALL.to_vec(), quotas, steps(keys, actions(keys)))
 }

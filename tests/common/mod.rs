@@ -2,7 +2,11 @@
 
 #![allow(dead_code, reason = "each test binary uses a different part")]
 
+mod cap;
+mod lane;
+mod run;
 pub mod script;
+mod subject;
 
 use std::hash::Hash;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

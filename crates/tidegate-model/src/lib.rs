@@ -7,7 +7,7 @@
 //! Times are nanoseconds since the Unix epoch, and waits are nanoseconds.
 //!
 //! ```
-//! use tidegate_model::{Algorithm, Limit, Model};
+//! use tidegate_model::{Admission, Algorithm, Limit, Model};
 //!
 //! let mut model = Model::new(Algorithm::FixedWindow, Limit::new(1, 1_000));
 //! assert!(model.check(400, 1).allowed);
@@ -20,4 +20,4 @@ mod history;
 mod model;
 
 pub use history::{Call, Figures, Violation, linearize};
-pub use model::{Algorithm, Limit, Model, Outcome};
+pub use model::{Admission, Algorithm, Limit, Model, Outcome};

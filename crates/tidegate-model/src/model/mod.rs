@@ -1,5 +1,11 @@
 //! One key's limit in exact arithmetic. Waits are searched for, never derived.
 
+mod amend;
+mod plan;
+
+pub use amend::Admission;
+use plan::Surplus;
+
 /// The five algorithms, with each option as a variant of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithm {
@@ -89,11 +95,12 @@ pub struct Model {
     limit: Limit,
     now: u128,
     state: State,
+    surplus: Option<Surplus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum State {
-    Bucket { ticks: u128 },
+    Bucket { owed_ticks: u128 },
     Windows { previous: u128, current: u128 },
     Log(Vec<Entry>),
 }
@@ -107,26 +114,30 @@ struct Entry {
 impl Model {
     /// A key that has never been seen.
     pub fn new(algorithm: Algorithm, limit: Limit) -> Self {
-        let mut model = Self {
+        let state = match algorithm {
+            Algorithm::TokenBucket | Algorithm::IntervalTokenBucket | Algorithm::LeakyBucket => {
+                State::Bucket { owed_ticks: 0 }
+            }
+            Algorithm::FixedWindow | Algorithm::SlidingWindowCounter => State::Windows {
+                previous: 0,
+                current: 0,
+            },
+            Algorithm::SlidingWindowLog | Algorithm::SlidingWindowLogWithRefusals => {
+                State::Log(Vec::new())
+            }
+        };
+        Self {
             algorithm,
             limit,
             now: 0,
-            state: State::Log(Vec::new()),
-        };
-        if algorithm.uses_burst() {
-            model.state = State::Bucket {
-                ticks: model.ticks_when_full(),
-            };
-        } else if matches!(
-            algorithm,
-            Algorithm::FixedWindow | Algorithm::SlidingWindowCounter
-        ) {
-            model.state = State::Windows {
-                previous: 0,
-                current: 0,
-            };
+            state,
+            surplus: None,
         }
-        model
+    }
+
+    /// The limit that the key is under.
+    pub fn limit(&self) -> Limit {
+        self.limit
     }
 
     /// The largest cost that can ever pass.
@@ -166,6 +177,11 @@ impl Model {
         }
     }
 
+    /// The answer that [`check`](Self::check) would give.
+    pub fn peek(&self, time_ns: u64, cost: u64) -> Outcome {
+        self.clone().check(time_ns, cost)
+    }
+
     /// [`check`](Self::check) without the search for waits.
     pub fn admit(&mut self, time_ns: u64, cost: u64) -> bool {
         *self = self.at(time_ns.into());
@@ -181,7 +197,7 @@ impl Model {
     fn charge(&mut self, cost: u128) {
         let ticks_per_token = self.ticks_per_token();
         match &mut self.state {
-            State::Bucket { ticks } => *ticks -= cost * ticks_per_token,
+            State::Bucket { owed_ticks } => *owed_ticks += cost * ticks_per_token,
             State::Windows { current, .. } => *current += cost,
             State::Log(entries) => entries.push(Entry {
                 time: self.now,
@@ -191,19 +207,19 @@ impl Model {
     }
 
     pub(crate) fn remaining(&self) -> u64 {
-        let (count, period) = (self.count(), self.period());
-        let remaining = match &self.state {
-            State::Bucket { ticks } => ticks / self.ticks_per_token(),
-            State::Windows { current, .. } if self.algorithm == Algorithm::FixedWindow => {
-                count - current
-            }
+        u128::from(self.capacity()).saturating_sub(self.used()) as u64
+    }
+
+    /// It may be more than the capacity.
+    fn used(&self) -> u128 {
+        let period = self.period();
+        match &self.state {
+            State::Bucket { owed_ticks } => owed_ticks.div_ceil(self.ticks_per_token()),
             State::Windows { previous, current } => {
-                let elapsed = self.now % period;
-                count - current - previous * (period - elapsed) / period
+                current + previous * (period - self.now % period) / period
             }
-            State::Log(entries) => count.saturating_sub(entries.iter().map(|e| e.cost).sum()),
-        };
-        remaining as u64
+            State::Log(entries) => entries.iter().map(|e| e.cost).sum(),
+        }
     }
 
     /// This key at a later time, if nothing happens meanwhile.
@@ -211,10 +227,18 @@ impl Model {
         let now = time.max(self.now);
         let period = self.period();
         let state = match self.state {
-            State::Bucket { ticks } => {
+            State::Bucket { owed_ticks } => {
                 let gained = self.ticks_made_by(now) - self.ticks_made_by(self.now);
                 State::Bucket {
-                    ticks: self.ticks_when_full().min(ticks + gained),
+                    owed_ticks: owed_ticks.saturating_sub(gained),
+                }
+            }
+            // Each new window pays off one count, so only a debt beyond that carries over.
+            State::Windows { current, .. } if self.algorithm == Algorithm::FixedWindow => {
+                let paid = (now / period - self.now / period) * self.count();
+                State::Windows {
+                    previous: 0,
+                    current: current.saturating_sub(paid),
                 }
             }
             State::Windows { previous, current } => match now / period - self.now / period {
@@ -239,6 +263,7 @@ impl Model {
         Self {
             now,
             state,
+            surplus: self.surplus.filter(|surplus| now < surplus.until),
             ..*self
         }
     }
@@ -273,10 +298,6 @@ impl Model {
     /// Enough ticks to a token that one arrives at least every nanosecond.
     fn ticks_per_token(&self) -> u128 {
         self.period().div_ceil(self.count())
-    }
-
-    fn ticks_when_full(&self) -> u128 {
-        u128::from(self.limit.burst) * self.ticks_per_token()
     }
 
     fn ticks_made_by(&self, time: u128) -> u128 {
