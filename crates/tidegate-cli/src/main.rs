@@ -1,6 +1,9 @@
 //! The `tidegate` command.
 
+mod limit;
 mod replay;
+#[cfg(all(feature = "serve", unix))]
+mod serve;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -21,6 +24,9 @@ struct Cli {
 enum Command {
     /// Run a recorded log through a limit, to see whom it would have refused
     Replay(replay::Args),
+    /// Decide for a gateway, such as nginx or Caddy, which requests are over a limit
+    #[cfg(all(feature = "serve", unix))]
+    Serve(serve::Args),
 }
 
 /// Why a command stopped.
@@ -47,6 +53,8 @@ fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Replay(args) => replay::run(&args),
+        #[cfg(all(feature = "serve", unix))]
+        Command::Serve(args) => serve::run(&args),
     };
     let (message, code) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,

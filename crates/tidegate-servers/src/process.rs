@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
-use std::process::{self, Child, Command, Stdio};
+use std::process::{self, Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -63,6 +63,7 @@ impl fmt::Display for Port {
 #[derive(Debug)]
 pub struct Process {
     child: Child,
+    log: NamedTempFile,
 }
 
 impl Process {
@@ -82,15 +83,25 @@ impl Process {
             .stderr(output())
             .spawn())
         .unwrap_or_else(|error| panic!("{program}: {error}; run scripts/install-servers"));
-        let mut process = Self { child };
+        let mut process = Self { child, log };
         wait_until(&format!("{program} is ready"), || {
             if let Ok(Some(status)) = process.child.try_wait() {
-                let output = fs::read_to_string(&log).unwrap_or_default();
-                panic!("{program} ended with {status}:\n{output}");
+                panic!("{program} ended with {status}:\n{}", process.output());
             }
             is_ready()
         });
         process
+    }
+
+    /// What it has written so far, to standard output and standard error.
+    pub fn output(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    /// Waits until it exits by itself.
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_until("it exits", || matches!(self.child.try_wait(), Ok(Some(_))));
+        self.child.wait().expect("it has exited")
     }
 
     /// Sends a signal by name, such as `STOP` or `CONT`.

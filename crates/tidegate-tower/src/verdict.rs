@@ -137,8 +137,14 @@ impl From<Decision> for Verdict {
 
 impl<D: AsRef<[Decision]>> From<GroupDecision<D>> for Verdict {
     fn from(group: GroupDecision<D>) -> Self {
-        let decisions = group.decisions().iter().copied();
-        let policies = decisions.map(Policy::from).collect();
-        Self { policies }.avoiding(|_| false)
+        let numbered = |(number, &decision)| match number {
+            1_usize => Policy::from(decision),
+            _ => Policy {
+                name: format!("{DEFAULT_NAME}-{number}").into(),
+                decision,
+            },
+        };
+        let policies = (1..).zip(group.decisions()).map(numbered).collect();
+        Self { policies }
     }
 }

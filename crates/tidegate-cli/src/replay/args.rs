@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use jiff::{Span, SpanRelativeTo};
-use tidegate::{Quota, QuotaError};
+use tidegate::Quota;
 use tidegate_cli::log::Fields;
 
-use super::policy::{Algorithm, Policy};
+use super::policy::Policy;
+use crate::limit::{Algorithm, Limit};
 
 const JSON_LINES: &str = "JSON Lines";
 
@@ -18,7 +19,7 @@ pub struct Args {
     pub file: PathBuf,
 
     /// What each key is allowed, such as 10/min, 5/15m or "10/s burst 50"
-    #[arg(long, value_name = "QUOTA", value_parser = parse_limit, allow_hyphen_values = true)]
+    #[arg(long, value_name = "QUOTA", allow_hyphen_values = true)]
     limit: Limit,
 
     /// The algorithm, or all to compare the five
@@ -119,20 +120,6 @@ impl ValueEnum for Choice {
     fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
         Some(self.name.into())
     }
-}
-
-#[derive(Clone, Copy)]
-struct Limit {
-    quota: Quota,
-    /// A quota cannot tell `10/s burst 10` from `10/s`.
-    states_burst: bool,
-}
-
-fn parse_limit(text: &str) -> Result<Limit, QuotaError> {
-    Ok(Limit {
-        quota: text.parse()?,
-        states_burst: text.to_ascii_lowercase().contains("burst"),
-    })
 }
 
 fn parse_window(text: &str) -> Result<Duration, &'static str> {

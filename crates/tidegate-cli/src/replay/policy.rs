@@ -3,34 +3,7 @@
 use tidegate::{Decision, FixedWindow, KeyedLimiter, LeakyBucket, ManualClock, Quota};
 use tidegate::{SlidingWindowCounter, SlidingWindowLog, TokenBucket};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Algorithm {
-    TokenBucket,
-    LeakyBucket,
-    FixedWindow,
-    SlidingWindowCounter,
-    SlidingWindowLog,
-}
-
-impl Algorithm {
-    pub const ALL: [Self; 5] = [
-        Self::TokenBucket,
-        Self::LeakyBucket,
-        Self::FixedWindow,
-        Self::SlidingWindowCounter,
-        Self::SlidingWindowLog,
-    ];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::TokenBucket => "token-bucket",
-            Self::LeakyBucket => "leaky-bucket",
-            Self::FixedWindow => "fixed-window",
-            Self::SlidingWindowCounter => "sliding-window-counter",
-            Self::SlidingWindowLog => "sliding-window-log",
-        }
-    }
-}
+use crate::limit::Algorithm;
 
 /// A quota and its options. Each algorithm takes those that apply to it.
 #[derive(Clone, Copy)]

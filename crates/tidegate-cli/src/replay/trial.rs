@@ -6,9 +6,10 @@ use tidegate::{Decision, ManualClock};
 use tidegate_cli::log::Time;
 
 use super::most_refused::MostRefused;
-use super::policy::{Algorithm, AnyLimiter, Policy};
+use super::policy::{AnyLimiter, Policy};
 use super::reorder::Entry;
 use super::warnings::Warnings;
+use crate::limit::Algorithm;
 
 /// A limiter is exact for 20 years from when it is built.
 const LIMITER_LIFE: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);

@@ -1,0 +1,212 @@
+//! The TOML file, and its settings outside the rules.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use jiff::SignedDuration;
+use serde::Deserialize;
+use tidegate_redis::OnFailure;
+use tidegate_tower::{ClientResolver, ResetStyle};
+use toml::Spanned;
+
+use super::rule::{Rule, RuleTable};
+use super::{Config, Mistake, Redis, Startup, Topology};
+
+const LOOPBACK: [&str; 2] = ["127.0.0.0/8", "::1"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    listen: Option<Spanned<String>>,
+    trusted_proxies: Option<Vec<Spanned<String>>>,
+    ipv6_prefix: Option<Spanned<u8>>,
+    refusal_status: Option<Spanned<u16>>,
+    x_ratelimit: Option<Reset>,
+    #[serde(default)]
+    dry_run: bool,
+    max_held: Option<u32>,
+    max_keys: Option<NonZeroU32>,
+    redis: Option<Spanned<String>>,
+    redis_cluster: Option<Spanned<Urls>>,
+    redis_sentinels: Option<Spanned<Urls>>,
+    redis_prefix: Option<Spanned<String>>,
+    redis_deadline: Option<Spanned<String>>,
+    redis_on_failure: Option<Spanned<Failing>>,
+    #[serde(default)]
+    rule: Vec<RuleTable>,
+}
+
+/// Untagged, so that the error for a lone string does not quote it.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of URLs")]
+enum Urls {
+    List(Vec<String>),
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Reset {
+    UnixTime,
+    Seconds,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Failing {
+    Fallback,
+    Allow,
+    Refuse,
+}
+
+/// The file's text, to turn a value's place into a line.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(&'a str);
+
+impl Source<'_> {
+    fn line_at(self, offset: usize) -> usize {
+        let before = self.0.bytes().take(offset);
+        before.filter(|&byte| byte == b'\n').count() + 1
+    }
+
+    pub fn line<T>(self, value: &Spanned<T>) -> usize {
+        self.line_at(value.span().start)
+    }
+
+    pub fn blame<T>(self, value: &Spanned<T>, message: impl Display) -> Mistake {
+        Mistake::new(Some(self.line(value)), message)
+    }
+
+    /// What `read` makes of the value, or its error on the value's line.
+    pub fn read<T, R, E: Display>(
+        self,
+        value: &Spanned<T>,
+        read: impl FnOnce(&T) -> Result<R, E>,
+    ) -> Result<R, Mistake> {
+        read(value.get_ref()).map_err(|error| self.blame(value, error))
+    }
+
+    pub fn optional<T, R, E: Display>(
+        self,
+        value: &Option<Spanned<T>>,
+        read: impl FnOnce(&T) -> Result<R, E>,
+    ) -> Result<Option<R>, Mistake> {
+        (value.as_ref().map(|value| self.read(value, read))).transpose()
+    }
+}
+
+pub fn parse(text: &str) -> Result<Config, Mistake> {
+    let source = Source(text);
+    let document: Document = toml::from_str(text).map_err(|error| {
+        let line = error.span().map(|span| source.line_at(span.start));
+        Mistake::new(line, error.message())
+    })?;
+    let listen = source.optional(&document.listen, |text| {
+        (text.trim().parse::<SocketAddr>())
+            .map_err(|_| format!("{text:?} is not an IP address and port, such as 127.0.0.1:8429"))
+    })?;
+    let refusal_status = source.optional(&document.refusal_status, |status| match status {
+        403 => Ok(StatusCode::FORBIDDEN),
+        429 => Ok(StatusCode::TOO_MANY_REQUESTS),
+        _ => Err(format!("refusal_status is 429 or 403, not {status}")),
+    })?;
+    let server_line = document.redis.as_ref().map(|url| source.line(url));
+    let cluster_line = (document.redis_cluster.as_ref()).map(|urls| source.line(urls));
+    Ok(Config {
+        startup: Startup {
+            listen: listen.unwrap_or(([127, 0, 0, 1], 8429).into()),
+            max_keys: document.max_keys.map_or(1_000_000, NonZeroU32::get) as usize,
+            redis: document.redis(source)?,
+        },
+        clients: document.clients(source)?,
+        refusal_status: refusal_status.unwrap_or(StatusCode::TOO_MANY_REQUESTS),
+        x_ratelimit: document.x_ratelimit.map(|reset| match reset {
+            Reset::UnixTime => ResetStyle::UnixTime,
+            Reset::Seconds => ResetStyle::Seconds,
+        }),
+        dry_run: document.dry_run,
+        max_held: document.max_held.unwrap_or(10_000) as usize,
+        rules: Rule::all(&document.rule, source)?,
+        redis_line: server_line.or(cluster_line),
+    })
+}
+
+impl Document {
+    fn clients(&self, source: Source<'_>) -> Result<ClientResolver, Mistake> {
+        let mut clients = ClientResolver::default();
+        if let Some(bits) = &self.ipv6_prefix {
+            clients = source.read(bits, |&bits| clients.ipv6_prefix(bits))?;
+        }
+        match &self.trusted_proxies {
+            Some(proxies) => proxies.iter().try_fold(clients, |clients, proxy| {
+                source.read(proxy, |proxy| clients.trust(proxy))
+            }),
+            None => Ok((LOOPBACK
+                .into_iter()
+                .try_fold(clients, ClientResolver::trust))
+            .expect("they are ranges")),
+        }
+    }
+
+    fn redis(&self, source: Source<'_>) -> Result<Option<Redis>, Mistake> {
+        let Some(topology) = self.topology(source)? else {
+            let stray = (self.redis_prefix.as_ref().or(self.redis_deadline.as_ref()))
+                .map(|value| source.line(value))
+                .or(self
+                    .redis_on_failure
+                    .as_ref()
+                    .map(|value| source.line(value)));
+            return match stray {
+                Some(_) => Err(Mistake::new(stray, "this needs `redis` or `redis_cluster`")),
+                None => Ok(None),
+            };
+        };
+        Ok(Some(Redis {
+            topology,
+            prefix: self.redis_prefix.clone().map(Spanned::into_inner),
+            deadline: source.optional(&self.redis_deadline, |text| deadline(text))?,
+            on_failure: match self.redis_on_failure.as_ref().map(Spanned::get_ref) {
+                None | Some(Failing::Fallback) => OnFailure::Fallback,
+                Some(Failing::Allow) => OnFailure::Allow,
+                Some(Failing::Refuse) => OnFailure::Refuse,
+            },
+        }))
+    }
+
+    fn topology(&self, source: Source<'_>) -> Result<Option<Topology>, Mistake> {
+        let list = |urls: &Spanned<Urls>| {
+            let Urls::List(urls) = urls.get_ref();
+            urls.clone()
+        };
+        let url = self.redis.clone().map(Spanned::into_inner);
+        match (url, &self.redis_cluster, &self.redis_sentinels) {
+            (None, None, None) => Ok(None),
+            (Some(url), None, None) => Ok(Some(Topology::Server(url))),
+            (None, Some(nodes), None) => Ok(Some(Topology::Cluster(list(nodes)))),
+            (Some(primary), None, Some(sentinels)) => Ok(Some(Topology::Sentinel {
+                sentinels: list(sentinels),
+                primary,
+            })),
+            (_, Some(nodes), _) => Err(source.blame(
+                nodes,
+                "`redis_cluster` goes with neither `redis` nor `redis_sentinels`",
+            )),
+            (None, None, Some(sentinels)) => Err(source.blame(
+                sentinels,
+                "`redis_sentinels` needs the primary's name, as in redis = \"redis://mymaster\"",
+            )),
+        }
+    }
+}
+
+fn deadline(text: &str) -> Result<Duration, String> {
+    (text
+        .trim()
+        .parse::<SignedDuration>()
+        .and_then(Duration::try_from)
+        .ok())
+    .filter(|time| (Duration::from_millis(1)..=Duration::from_secs(3600)).contains(time))
+    .ok_or_else(|| format!("{text:?} is not a duration from 1ms to 1h, such as 250ms"))
+}

@@ -1,0 +1,196 @@
+//! One `[[rule]]`.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use hyper::Method;
+use hyper::header::HeaderName;
+use serde::Deserialize;
+use tidegate::Quota;
+use toml::Spanned;
+
+use super::Mistake;
+use super::file::Source;
+use crate::limit::{Algorithm, Limit};
+use crate::serve::path::Path;
+
+const MAX_RULES: usize = 1000;
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleTable {
+    name: Spanned<String>,
+    path: Option<Spanned<String>>,
+    methods: Option<Spanned<Vec<String>>>,
+    key: Option<Spanned<String>>,
+    limit: Spanned<String>,
+    algorithm: Option<Spanned<String>>,
+    refill: Option<Spanned<Refill>>,
+    log_refused: Option<Spanned<bool>>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Refill {
+    Continuous,
+    Interval,
+}
+
+pub struct Rule {
+    pub name: String,
+    pub path: Path,
+    /// Empty for every method.
+    pub methods: Vec<Method>,
+    pub key: KeySource,
+    pub quota: Quota,
+    pub algorithm: Algorithm,
+    pub interval_refill: bool,
+    pub log_refused: bool,
+    pub limit_line: usize,
+}
+
+pub enum KeySource {
+    Ip,
+    Global,
+    Header(HeaderName),
+}
+
+impl Rule {
+    pub(super) fn all(tables: &[RuleTable], source: Source<'_>) -> Result<Vec<Self>, Mistake> {
+        if tables.is_empty() {
+            // Most likely it is half written, and reloading it would forget all usage.
+            return Err(Mistake::new(None, "it has no [[rule]]"));
+        }
+        if let Some(extra) = tables.get(MAX_RULES) {
+            return Err(source.blame(&extra.name, format!("there are over {MAX_RULES} rules")));
+        }
+        let mut names = HashSet::new();
+        let check = |table: &RuleTable| {
+            let rule = table.check(source)?;
+            if !names.insert(rule.name.to_ascii_lowercase()) {
+                let message = format!("another rule is named {:?}", rule.name);
+                return Err(source.blame(&table.name, message));
+            }
+            Ok(rule)
+        };
+        tables.iter().map(check).collect()
+    }
+
+    /// Whether what clients have used under `old` still counts under this rule.
+    pub fn continues(&self, old: &Self) -> bool {
+        let counting = |rule: &Self| (rule.algorithm, rule.interval_refill, rule.log_refused);
+        self.name == old.name && counting(self) == counting(old)
+    }
+}
+
+impl RuleTable {
+    fn check(&self, source: Source<'_>) -> Result<Rule, Mistake> {
+        use Algorithm::{LeakyBucket, SlidingWindowLog, TokenBucket};
+
+        let algorithm = source.optional(&self.algorithm, |text| algorithm(text))?;
+        let algorithm = algorithm.unwrap_or(TokenBucket);
+        let only = |option: &str, users: &[Algorithm]| match users.contains(&algorithm) {
+            true => Ok(()),
+            false => Err(format!("{option} does not apply to {}", algorithm.name())),
+        };
+        let limit = source.read(&self.limit, |text| text.parse::<Limit>())?;
+        if limit.states_burst {
+            source.read(&self.limit, |_| {
+                only("a burst", &[TokenBucket, LeakyBucket])
+            })?;
+        }
+        let interval_refill = source.optional(&self.refill, |refill| {
+            only("`refill`", &[TokenBucket]).map(|()| *refill == Refill::Interval)
+        })?;
+        let log_refused = source.optional(&self.log_refused, |&on| {
+            only("`log_refused`", &[SlidingWindowLog]).map(|()| on)
+        })?;
+        Ok(Rule {
+            name: source.read(&self.name, |text| name(text))?,
+            path: (source.optional(&self.path, |text| prefix(text))?).unwrap_or_default(),
+            methods: (source.optional(&self.methods, |list| methods(list))?).unwrap_or_default(),
+            key: (source.optional(&self.key, |text| key(text))?).unwrap_or(KeySource::Ip),
+            quota: limit.quota,
+            algorithm,
+            interval_refill: interval_refill.unwrap_or_default(),
+            log_refused: log_refused.unwrap_or_default(),
+            limit_line: source.line(&self.limit),
+        })
+    }
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    match (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_plain) {
+        true => Ok(name.to_owned()),
+        false => Err(format!(
+            "the name {text:?} goes in a header, so it must be 1 to {MAX_NAME_BYTES} printable \
+             ASCII characters, with no quote or backslash"
+        )),
+    }
+}
+
+/// Refuses what would silently never match.
+fn prefix(text: &str) -> Result<Path, String> {
+    let path = text.trim();
+    let cause = if !path.starts_with('/') {
+        "it must start with /"
+    } else if path.contains(['*', '?', '#']) {
+        "it is a prefix, with no wildcard, query or fragment"
+    } else if path.contains(char::REPLACEMENT_CHARACTER) {
+        "it is not in UTF-8"
+    } else {
+        match Path::of_target(path.as_bytes()) {
+            Ok(path) => return Ok(path),
+            Err(cause) => cause,
+        }
+    };
+    Err(format!("invalid path {text:?}: {cause}"))
+}
+
+fn methods(list: &[String]) -> Result<Vec<Method>, String> {
+    if list.is_empty() {
+        return Err("`methods` is empty; leave it out to match every method".into());
+    }
+    let method = |text: &String| {
+        (text.trim().to_ascii_uppercase().parse().ok())
+            .filter(|_| !text.contains(['*', '|']))
+            .ok_or_else(|| format!("{text:?} is not a method, such as \"POST\""))
+    };
+    list.iter().map(method).collect()
+}
+
+fn key(text: &str) -> Result<KeySource, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    match (&*lower, lower.strip_prefix("header:")) {
+        ("ip", _) => Ok(KeySource::Ip),
+        ("global", _) => Ok(KeySource::Global),
+        (_, Some(name)) => (name.trim().parse().map(KeySource::Header))
+            .map_err(|_| format!("the key {text:?} does not name a header")),
+        _ => Err(format!("the key {text:?} is not ip, global or header:NAME")),
+    }
+}
+
+fn algorithm(text: &str) -> Result<Algorithm, String> {
+    let is_named = |algorithm: &Algorithm| algorithm.name().eq_ignore_ascii_case(text.trim());
+    Algorithm::ALL.into_iter().find(is_named).ok_or_else(|| {
+        let names = Algorithm::ALL.map(Algorithm::name).join(", ");
+        format!("the algorithm {text:?} is not one of {names}")
+    })
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} {}", self.name, self.algorithm.name(), self.quota)?;
+        match &self.key {
+            KeySource::Ip => write!(f, " for each address")?,
+            KeySource::Global => write!(f, " for all clients together")?,
+            KeySource::Header(name) => write!(f, " for each {name}")?,
+        }
+        write!(f, ", on")?;
+        (self.methods.iter()).try_for_each(|method| write!(f, " {method}"))?;
+        write!(f, " {}", self.path)
+    }
+}

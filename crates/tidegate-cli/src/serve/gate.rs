@@ -1,0 +1,123 @@
+//! `/check`: the tower layer around a service that only says yes.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::header::CONTENT_TYPE;
+use hyper::{Request, Response, StatusCode};
+use tidegate_tower::{ClientResolver, RateLimit, RateLimitLayer, ResponseBody};
+use tower::util::ServiceFn;
+use tower::{Layer, ServiceExt, service_fn};
+
+use super::config::{Config, Mistake, Startup};
+use super::limiter::Backend;
+use super::rules::Rules;
+
+type Admit = fn(Request<()>) -> Ready<Result<Response<Full<Bytes>>, Infallible>>;
+
+pub struct Gate {
+    pub startup: Startup,
+    pub backend: Backend,
+    rules: Arc<ArcSwap<Rules>>,
+    /// Each reload starts from a clone of this, so that held requests stay counted.
+    layer: RateLimitLayer,
+    front: ArcSwap<Front>,
+}
+
+/// What a reload changes besides the rules.
+struct Front {
+    service: RateLimit<ServiceFn<Admit>>,
+    clients: ClientResolver,
+    refusal_status: StatusCode,
+}
+
+impl Front {
+    fn new(layer: &RateLimitLayer, config: &Config) -> Arc<Self> {
+        let mut layer = (layer.clone().clients(config.clients.clone()))
+            .dry_run(config.dry_run)
+            .max_held(config.max_held);
+        if let Some(style) = config.x_ratelimit {
+            layer = layer.x_ratelimit(style);
+        }
+        let admit: Admit = |_| ready(Ok(Response::default()));
+        Arc::new(Self {
+            service: layer.layer(service_fn(admit)),
+            clients: config.clients.clone(),
+            refusal_status: config.refusal_status,
+        })
+    }
+}
+
+impl Gate {
+    pub fn new(config: Config) -> Result<Self, Mistake> {
+        let backend = Backend::new(&config.startup);
+        let backend = backend.map_err(|error| Mistake::new(config.redis_line, error))?;
+        let rules = Arc::<ArcSwap<Rules>>::default();
+        let current = rules.clone();
+        let layer = match backend {
+            Backend::InProcess { .. } => RateLimitLayer::new(move |it| current.load().judge(it)),
+            Backend::Redis(..) => {
+                RateLimitLayer::new_async(move |it| current.load().judge_in_redis(it))
+            }
+        };
+        let gate = Self {
+            startup: config.startup.clone(),
+            front: Front::new(&layer, &config).into(),
+            backend,
+            rules,
+            layer,
+        };
+        gate.reload(config).map(|()| gate)
+    }
+
+    /// Changes nothing if it fails.
+    pub fn reload(&self, config: Config) -> Result<(), Mistake> {
+        if config.startup != self.startup {
+            let message = "`listen`, `max_keys` and the Redis settings change only with a restart";
+            return Err(Mistake::new(None, message));
+        }
+        let front = Front::new(&self.layer, &config);
+        let rules = self
+            .rules
+            .load()
+            .succeeded_by(config.rules, &self.backend)?;
+        self.rules.store(Arc::new(rules));
+        self.front.store(front);
+        Ok(())
+    }
+
+    pub async fn check(
+        &self,
+        mut request: Request<()>,
+        peer: SocketAddr,
+    ) -> Response<ResponseBody<Full<Bytes>>> {
+        // Gateways pass on the client's headers, and would take gRPC's refusal, a 200, for a yes.
+        request.headers_mut().remove(CONTENT_TYPE);
+        request.extensions_mut().insert(peer);
+        let (service, refusal_status) = {
+            let front = self.front.load();
+            (front.service.clone(), front.refusal_status)
+        };
+        let Ok(mut response) = service.oneshot(request).await;
+        let status = response.status();
+        if refusal_status == StatusCode::FORBIDDEN && status != StatusCode::OK {
+            // nginx turns any other status into a 500.
+            *response.status_mut() = refusal_status;
+            (response.headers_mut()).insert("tidegate-status", status.as_u16().into());
+        }
+        response
+    }
+
+    pub fn trusts(&self, peer: SocketAddr) -> bool {
+        self.front.load().clients.trusts(peer.ip())
+    }
+
+    pub fn measure(&self) {
+        self.rules.load().measure();
+    }
+}

@@ -1,0 +1,105 @@
+//! `tidegate serve`: the service that a gateway asks about each request.
+
+mod config;
+mod gate;
+mod limiter;
+mod path;
+mod rules;
+mod server;
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tidegate::Quota;
+use tidegate_cli::text::printable;
+
+use crate::Failure;
+use config::{Config, Mistake};
+use gate::Gate;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("rules").required(true))]
+pub struct Args {
+    /// A TOML file of settings and rules, which SIGHUP reads again
+    #[arg(long, value_name = "FILE", group = "rules")]
+    config: Option<PathBuf>,
+
+    /// With no file: a token bucket for each client address, such as 100/min
+    #[arg(
+        long,
+        value_name = "QUOTA",
+        group = "rules",
+        allow_hyphen_values = true
+    )]
+    limit: Option<Quota>,
+
+    /// Where to listen, in place of the file's `listen` [default: 127.0.0.1:8429]
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+
+    /// Check the configuration, print its rules and exit
+    #[arg(long)]
+    check: bool,
+}
+
+impl Args {
+    fn load(&self) -> Result<Config, Mistake> {
+        let mut config = match (&self.config, self.limit) {
+            (Some(path), _) => Config::read(path)?,
+            (None, Some(quota)) => Config::per_client(quota),
+            (None, None) => unreachable!("clap requires one of the two"),
+        };
+        config.startup.listen = self.listen.unwrap_or(config.startup.listen);
+        Ok(config)
+    }
+
+    /// The mistake as `FILE:LINE: cause`.
+    fn explain(&self, Mistake { line, message }: Mistake) -> String {
+        printable(&match (&self.config, line) {
+            (Some(path), Some(line)) => format!("{}:{line}: {message}", path.display()),
+            (Some(path), None) => format!("{}: {message}", path.display()),
+            (None, _) => message,
+        })
+    }
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let mistaken = |mistake| Failure::Input(args.explain(mistake));
+    let config = args.load().map_err(mistaken)?;
+    if args.check {
+        // A runtime that never runs, so that Redis's settings are checked and nothing connects.
+        let idle = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        let idle = idle.map_err(cannot_start)?;
+        let _entered = idle.enter();
+        let listing = config.to_string();
+        Gate::new(config).map_err(mistaken)?;
+        return (io::stdout().write_all(listing.as_bytes())).map_err(Failure::Output);
+    }
+    // If standard error is closed, there is nowhere left to say so.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    log.with_writer(io::stderr).with_target(false).init();
+    let runtime = tokio::runtime::Runtime::new().map_err(cannot_start)?;
+    let outcome = runtime.block_on(async {
+        let gate = Gate::new(config).map_err(mistaken)?;
+        server::run(gate, |gate| reload(args, gate)).await
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn reload(args: &Args, gate: &Gate) {
+    let outcome = args.load().and_then(|config| gate.reload(config));
+    let result = if outcome.is_ok() { "ok" } else { "error" };
+    metrics::counter!("tidegate_reloads_total", "result" => result).increment(1);
+    match outcome {
+        Ok(()) => tracing::info!("reloaded"),
+        Err(mistake) => tracing::error!("{}; the old rules still run", args.explain(mistake)),
+    }
+}
+
+fn cannot_start(error: impl std::fmt::Display) -> Failure {
+    Failure::Input(format!("cannot start: {error}"))
+}

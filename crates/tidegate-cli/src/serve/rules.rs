@@ -1,0 +1,154 @@
+//! Which rules a request meets, under which keys, and what they say.
+
+use hyper::StatusCode;
+use hyper::header::{HeaderMap, HeaderName};
+use sha2::{Digest, Sha256};
+use tidegate_tower::{Rejection, RequestHead, Verdict};
+
+use super::config::{KeySource, Mistake, Rule};
+use super::limiter::{Backend, Limiter};
+use super::path::Path;
+
+static URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+static METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
+
+const MAX_KEY_BYTES: usize = 4096;
+const ONE_BACKEND: &str = "every rule has the backend that the service started with";
+
+#[derive(Default)]
+pub struct Rules(Vec<(Rule, Limiter)>);
+
+/// A rule that a request matches, and the request's key under it.
+struct Claim<'a> {
+    rule: &'a Rule,
+    limiter: &'a Limiter,
+    key: String,
+}
+
+impl Rules {
+    /// Rules that keep the limiters of those that they continue.
+    pub fn succeeded_by(&self, rules: Vec<Rule>, backend: &Backend) -> Result<Self, Mistake> {
+        let pair = |rule: Rule| {
+            // Built even if it is not used, since Redis may refuse the new quota.
+            let fresh = backend.limiter(&rule);
+            let fresh = fresh.map_err(|error| Mistake::new(Some(rule.limit_line), error))?;
+            let kept = self.0.iter().find(|(old, _)| rule.continues(old));
+            Ok((rule, kept.map_or(fresh, |(_, limiter)| limiter.clone())))
+        };
+        rules
+            .into_iter()
+            .map(pair)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn judge(&self, request: &RequestHead<'_>) -> Result<Verdict, Rejection> {
+        let claims = self.claims(request)?;
+        let limits = claims.iter().map(|claim| {
+            let limiter = claim.limiter.in_process().expect(ONE_BACKEND);
+            limiter.limit(&claim.key, claim.rule.quota)
+        });
+        let decision = tidegate::all(limits.collect::<Vec<_>>()).check();
+        Ok(Verdict::from(decision).named(names(&claims)))
+    }
+
+    pub fn judge_in_redis(
+        &self,
+        request: &RequestHead<'_>,
+    ) -> impl Future<Output = Result<Verdict, Rejection>> + use<> {
+        let prepared = self.claims(request).map(|claims| {
+            let keys = claims.iter().map(|claim| {
+                let key = claim.limiter.in_redis().expect(ONE_BACKEND).key(&claim.key);
+                (key.under(claim.rule.quota)).expect("a limiter was built with this quota")
+            });
+            let names: Vec<_> = names(&claims).collect();
+            (tidegate_redis::all(keys.collect::<Vec<_>>()), names)
+        });
+        async move {
+            let (group, names) = prepared?;
+            Ok(Verdict::from(group.check().await).named(names))
+        }
+    }
+
+    /// Brings the metrics of in-process limiters up to date.
+    pub fn measure(&self) {
+        let mut keys = 0;
+        for (rule, limiter) in &self.0 {
+            let Some(limiter) = limiter.in_process() else {
+                return;
+            };
+            keys += limiter.keys();
+            metrics::counter!("tidegate_dropped_keys_total", "policy" => rule.name.clone())
+                .absolute(limiter.dropped());
+        }
+        metrics::gauge!("tidegate_keys").set(keys as f64);
+    }
+
+    fn claims(&self, request: &RequestHead<'_>) -> Result<Vec<Claim<'_>>, Rejection> {
+        let headers = request.headers();
+        let path = match self.0.iter().all(|(rule, _)| rule.path.is_root()) {
+            true => Path::default(),
+            false => Path::of_target(required(headers, &URI)?)
+                .map_err(|cause| bad_request(format!("invalid path: {cause}")))?,
+        };
+        let mut claims = Vec::new();
+        for (rule, limiter) in &self.0 {
+            if path.is_under(&rule.path) && has_method(rule, headers)? {
+                let key = key(&rule.key, request)?;
+                claims.push(Claim { rule, limiter, key });
+            }
+        }
+        Ok(claims)
+    }
+}
+
+fn names(claims: &[Claim<'_>]) -> impl Iterator<Item = String> {
+    claims.iter().map(|claim| claim.rule.name.clone())
+}
+
+fn has_method(rule: &Rule, headers: &HeaderMap) -> Result<bool, Rejection> {
+    if rule.methods.is_empty() {
+        return Ok(true);
+    }
+    let method = required(headers, &METHOD)?;
+    Ok((rule.methods.iter()).any(|each| each.as_str().as_bytes().eq_ignore_ascii_case(method)))
+}
+
+/// Each kind of key has its own prefix, so that no header can spend an address's budget.
+fn key(source: &KeySource, request: &RequestHead<'_>) -> Result<String, Rejection> {
+    let value = match source {
+        KeySource::Global => return Ok("global".to_owned()),
+        KeySource::Ip => None,
+        KeySource::Header(name) => single(request.headers(), name)?.map(|value| (name, value)),
+    };
+    match value {
+        None => Ok(format!("ip:{}", request.client()?)),
+        Some((name, value)) if value.len() > MAX_KEY_BYTES => Err(bad_request(format!(
+            "the header {name} is over {MAX_KEY_BYTES} bytes"
+        ))),
+        // A digest keeps secrets out of Redis, and makes every key the same size.
+        Some((_, value)) => Ok(format!("header:{:x}", Sha256::digest(value))),
+    }
+}
+
+/// The header's value, unless it is absent or empty. With two, the application might read the other.
+fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a [u8]>, Rejection> {
+    let mut values = headers.get_all(name).iter();
+    match (values.next(), values.next()) {
+        (_, Some(_)) => Err(bad_request(format!("the header {name} is repeated"))),
+        (value, None) => Ok(value.map(AsRef::as_ref).filter(|value| !value.is_empty())),
+    }
+}
+
+/// To guess would let every request past a rule when the gateway is set up wrongly.
+fn required<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a [u8], Rejection> {
+    single(headers, name)?.ok_or_else(|| {
+        bad_request(format!(
+            "a rule needs the header {name}, which the gateway did not send"
+        ))
+    })
+}
+
+fn bad_request(detail: String) -> Rejection {
+    Rejection::new(StatusCode::BAD_REQUEST, detail)
+}

@@ -1,0 +1,152 @@
+//! Reading the file, through `--check`.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::NamedTempFile;
+
+use crate::gateways::RULES;
+use crate::service::{PROGRAM, rule};
+
+/// What the command prints, or its complaint.
+fn run(flags: &[&str]) -> Result<String, String> {
+    let output = Command::new(PROGRAM)
+        .args(["serve", "--check"])
+        .args(flags)
+        .output()
+        .unwrap();
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+        Some(1 | 2) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("{output:?}"),
+    }
+}
+
+fn check(config: impl AsRef<[u8]>) -> Result<String, String> {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, config).unwrap();
+    run(&["--config", file.path().to_str().unwrap()])
+}
+
+fn assert_mistake(config: &str, line: usize, cause: &str) {
+    let said = check(config).unwrap_err();
+    assert!(
+        said.contains(&format!(":{line}: ")) && said.contains(cause),
+        "{config}\n{said}"
+    );
+    assert!(
+        !said.contains("hunter2") && !said.contains('\x1b'),
+        "{said}"
+    );
+}
+
+#[test]
+fn file_reads_the_same_however_it_was_saved() {
+    let expected = "listen on 127.0.0.1:8429, with limits in this process\n\
+        login: sliding-window-log 5/min for each address, on POST /login\n\
+        api: token-bucket 1000/h burst 50 for each x-api-key, on /api\n";
+    let windows = format!("\u{feff}{}", RULES.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [b"# caf\xe9\n", RULES.as_bytes()].concat();
+    let typed = RULES
+        .replace("header:X", " Header: x")
+        .replace("POST", "post");
+    for bytes in [
+        RULES.into(),
+        windows.into_bytes(),
+        utf16,
+        latin1,
+        typed.into(),
+    ] {
+        assert_eq!(check(bytes).as_deref(), Ok(expected));
+    }
+}
+
+#[test]
+fn mistake_in_a_setting_is_reported_with_its_line() {
+    for (setting, cause) in [
+        ("lisen = '127.0.0.1:1'", "unknown field `lisen`"),
+        ("listen = 'localhost'", "not an IP address and port"),
+        ("trusted_proxies = ['10.0.0.0/33']", "10.0.0.0/33"),
+        ("ipv6_prefix = 129", "between 1 and 128"),
+        ("refusal_status = 200", "429 or 403"),
+        ("max_keys = 0", "nonzero"),
+        ("\"\\u001b[2J\" = 1", "unknown field"),
+        ("redis = 'http://:hunter2@127.0.0.1'", "invalid Redis URL"),
+        ("redis = 'redis://:hunter2@127.0.0.1", "string"),
+        (
+            "redis_cluster = 'redis://:hunter2@127.0.0.1'",
+            "a list of URLs",
+        ),
+        ("redis_sentinels = []", "the primary's name"),
+        ("redis_prefix = 'a'", "needs `redis`"),
+        (
+            "redis_deadline = '0s'\nredis = 'redis://127.0.0.1:1'",
+            "from 1ms to 1h",
+        ),
+    ] {
+        assert_mistake(&format!("\n{setting}\n{}", rule("a", "1/s", "")), 2, cause);
+    }
+}
+
+#[test]
+fn mistake_in_a_rule_is_reported_with_its_line() {
+    for (field, cause) in [
+        ("burst = 5", "unknown field `burst`"),
+        ("dry_run = true", "unknown field `dry_run`"),
+        ("path = 'login'", "must start with /"),
+        ("path = '/api/*'", "no wildcard"),
+        ("path = '/100%'", "hexadecimal"),
+        ("methods = []", "leave it out"),
+        ("methods = ['GET, POST']", "not a method"),
+        ("key = 'user'", "not ip, global or header:NAME"),
+        ("key = 'header:'", "does not name a header"),
+        ("algorithm = 'gcra'", "not one of token-bucket"),
+        ("log_refused = true", "does not apply to token-bucket"),
+    ] {
+        assert_mistake(&rule("a", "1/s", field), 4, cause);
+    }
+    assert_mistake(&rule("a", "10/month", ""), 3, "30d");
+    assert_mistake(
+        &rule("a", "1/s burst 1", "algorithm = 'fixed-window'"),
+        3,
+        "a burst",
+    );
+    assert_mistake(&rule("é", "1/s", ""), 2, "ASCII");
+    assert_mistake(
+        &(rule("a", "1/s", "") + &rule("A", "1/s", "")),
+        6,
+        "another rule",
+    );
+    assert_mistake("\n[[rule]]\nname = 'a'", 2, "missing field `limit`");
+}
+
+#[test]
+fn file_past_a_limit_is_refused() {
+    assert!(
+        check("#".repeat(2 << 20))
+            .unwrap_err()
+            .contains("over 1 MiB")
+    );
+    let rules: String = (0..1001)
+        .map(|name| rule(&name.to_string(), "1/s", ""))
+        .collect();
+    assert_mistake(&rules, 4002, "over 1000 rules");
+}
+
+#[test]
+fn exactly_one_of_the_two_flags_is_needed() {
+    assert!(run(&[]).unwrap_err().contains("--config"));
+    let both = run(&["--limit", "1/s", "--config", "a.toml"]);
+    assert!(both.unwrap_err().contains("cannot be used with"));
+    assert!(
+        run(&["--config", "absent.toml"])
+            .unwrap_err()
+            .contains("absent.toml: No such file")
+    );
+    assert!(
+        run(&["--limit", "1/s"])
+            .unwrap()
+            .starts_with("listen on 127.0.0.1:8429,")
+    );
+}

@@ -1,0 +1,10 @@
+//! `tidegate serve` as a process, alone and behind real gateways.
+#![cfg(unix)]
+
+mod client;
+mod config;
+mod gateways;
+mod lifecycle;
+mod redis;
+mod rules;
+mod service;

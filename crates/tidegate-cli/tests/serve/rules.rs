@@ -1,0 +1,227 @@
+//! What `/check` answers.
+
+use std::thread;
+use std::time::Instant;
+
+use crate::service::{Service, rule};
+
+const CLIENT: &str = "192.0.2.1";
+
+#[test]
+fn limit_flag_gives_each_client_a_bucket_on_all_paths() {
+    let service = Service::with_limit("2/h");
+    assert_eq!(
+        [service.status("GET /a"), service.status("PUT /b")],
+        [200; 2]
+    );
+
+    let refused = service.ask("192.0.2.9, 192.0.2.1:4000", "GET /c", &[]);
+    assert_eq!(refused.status, 429);
+    assert_eq!(
+        refused.header("ratelimit-policy"),
+        Some(r#""default";q=2;w=3600"#)
+    );
+    let wait: u32 = refused.header("retry-after").unwrap().parse().unwrap();
+    assert!((1700..=1800).contains(&wait));
+    assert!(refused.body.contains(r#""violated-policies":["default"]"#));
+
+    assert_eq!(service.ask("192.0.2.2", "GET /", &[]).status, 200);
+    assert_eq!(service.get("/check", &[]).status, 200);
+}
+
+#[test]
+fn each_algorithm_admits_its_limit() {
+    let names = [
+        "token-bucket",
+        "fixed-window",
+        "sliding-window-counter",
+        "sliding-window-log",
+    ];
+    let of = |name| {
+        rule(
+            name,
+            "2/366d",
+            &format!("path = '/{name}'\nalgorithm = '{name}'"),
+        )
+    };
+    let service = Service::start(&names.map(of).concat());
+    for name in names {
+        let statuses = [(); 3].map(|()| service.status(&format!("GET /{name}")));
+        assert_eq!(statuses, [200, 200, 429], "{name}");
+    }
+}
+
+#[test]
+fn paths_are_normalised_and_matched_by_whole_segments() {
+    let service = Service::start(&rule("login", "1/h", "path = '/login/'"));
+    assert_eq!(service.status("GET /login"), 200);
+    let expect = |status, paths: &[&str]| {
+        for path in paths {
+            assert_eq!(service.status(&format!("GET {path}")), status, "{path}");
+        }
+    };
+    expect(
+        429,
+        &[
+            "/login/",
+            "/login/x",
+            "//login",
+            "/%6cogin",
+            "/./login/.",
+            "/x/../login",
+        ],
+    );
+    expect(
+        429,
+        &[
+            "/x%2f%2e%2e%2flogin",
+            "/login?a=%zz/..",
+            "/login#/..",
+            "http://test/login",
+        ],
+    );
+    expect(
+        200,
+        &[
+            "/",
+            "/logins",
+            "/Login",
+            "/%256cogin",
+            "/login%3f",
+            "/login;a",
+            "/x/login",
+        ],
+    );
+    expect(200, &["/login/..", "/?/login", "*", "http://login"]);
+    expect(
+        400,
+        &[
+            "/..",
+            "/login/../..",
+            "/login%",
+            "/login%4",
+            "/%zz",
+            "/login%00",
+            "login",
+        ],
+    );
+}
+
+#[test]
+fn rule_with_methods_leaves_the_others_alone() {
+    let service = Service::start(&rule("writes", "1/h", "methods = ['post', 'PUT']"));
+    let statuses = ["POST /", "PUT /", "post /", "GET /"].map(|each| service.status(each));
+    assert_eq!(statuses, [200, 429, 429, 200]);
+    assert_eq!(service.ask(CLIENT, "GET /", &[]).header("ratelimit"), None);
+}
+
+#[test]
+fn request_refused_by_one_rule_is_charged_to_none() {
+    let config = rule("all", "3/h", "key = 'global'") + &rule("login", "1/h", "path = '/login'");
+    let service = Service::start(&config);
+    assert_eq!(
+        [(); 4].map(|()| service.status("GET /login")),
+        [200, 429, 429, 429]
+    );
+    let others = ["192.0.2.2", "192.0.2.3", "192.0.2.4"];
+    let statuses = others.map(|client| service.ask(client, "GET /", &[]).status);
+    assert_eq!(statuses, [200, 200, 429]);
+}
+
+#[test]
+fn missing_key_header_falls_back_to_the_address_in_its_own_space() {
+    let service = Service::start(&rule("api", "1/h", "key = 'header:X-Api-Key'"));
+    let status = |client, headers: &[&str]| service.ask(client, "GET /", headers).status;
+    assert_eq!(status(CLIENT, &["x-api-key: 192.0.2.1"]), 200);
+    assert_eq!(status(CLIENT, &["x-api-key: ip:192.0.2.1"]), 200);
+    assert_eq!(status("192.0.2.2", &["X-API-KEY: 192.0.2.1"]), 429);
+    assert_eq!(status(CLIENT, &[]), 200);
+    assert_eq!(status(CLIENT, &["x-api-key:"]), 429);
+    assert_eq!(status("192.0.2.2", &[]), 200);
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let service = Service::start(&rule("api", "9/h", "key = 'header:X-Api-Key'"));
+    let with_key = |bytes| {
+        let header = format!("x-api-key: {}", "k".repeat(bytes));
+        service.ask(CLIENT, "GET /", &[&header]).status
+    };
+    assert_eq!([4096, 4097, 200_000].map(with_key), [200, 400, 431]);
+    assert_eq!(service.ask(CLIENT, "GET /", &["a: b"; 101]).status, 431);
+    let twice = service.ask(CLIENT, "GET /", &["x-api-key: a", "x-api-key: b"]);
+    assert_eq!(twice.status, 400);
+    assert!(twice.body.contains("x-api-key is repeated"));
+}
+
+#[test]
+fn gateway_that_omits_a_needed_header_is_told_so() {
+    let service = Service::start(&rule("login", "9/h", "path = '/login'\nmethods = ['POST']"));
+    for (sent, missing) in [(&[][..], "uri"), (&["X-Forwarded-Uri: /login"], "method")] {
+        let reply = service.get("/check", sent);
+        assert_eq!(reply.status, 400);
+        assert!(reply.body.contains(&format!("x-forwarded-{missing}")));
+    }
+}
+
+#[test]
+fn grpc_content_type_does_not_turn_a_refusal_into_a_200() {
+    let service = Service::with_limit("1/h");
+    let call = |()| {
+        service
+            .ask(CLIENT, "POST /", &["content-type: application/grpc"])
+            .status
+    };
+    assert_eq!([(); 2].map(call), [200, 429]);
+}
+
+#[test]
+fn untrusted_peer_cannot_name_its_client() {
+    let service = Service::start(&format!("trusted_proxies = []\n{}", rule("all", "1/h", "")));
+    let statuses = [CLIENT, "192.0.2.2"].map(|client| service.ask(client, "GET /", &[]).status);
+    assert_eq!(statuses, [200, 429]);
+    assert!(service.process.output().contains("not in trusted_proxies"));
+}
+
+#[test]
+fn settings_choose_the_status_the_headers_and_the_ipv6_prefix() {
+    let settings = "refusal_status = 403\nx_ratelimit = 'seconds'\nipv6_prefix = 64\n";
+    let service = Service::start(&(settings.to_owned() + &rule("all", "1/h", "")));
+    let ask = |client| service.ask(client, "GET /", &[]);
+    assert_eq!(ask("2001:db8::1").header("x-ratelimit-reset"), Some("3600"));
+    assert_eq!(ask("2001:db8:0:1::1").status, 200);
+    let refused = ask("2001:db8::2");
+    assert_eq!(
+        (refused.status, refused.header("tidegate-status")),
+        (403, Some("429"))
+    );
+}
+
+#[test]
+fn dry_run_refuses_nothing_and_names_whom_it_would() {
+    let service = Service::start(&format!("dry_run = true\n{}", rule("all", "1/h", "")));
+    assert_eq!([(); 2].map(|()| service.status("GET /")), [200; 2]);
+    assert!(service.has_metric(r#"tidegate_requests_total{outcome="would_refuse"} 1"#));
+    assert!(service.process.output().contains("client=192.0.2.1"));
+}
+
+/// At 2/s, so that a busy machine still sends all ten within one interval.
+#[test]
+fn leaky_bucket_holds_six_of_ten_and_refuses_four() {
+    let service = Service::start(&rule("all", "2/s burst 6", "algorithm = 'leaky-bucket'"));
+    let start = Instant::now();
+    let timed = || (service.status("GET /"), start.elapsed().as_millis());
+    let mut answers = thread::scope(|scope| {
+        [(); 10]
+            .map(|()| scope.spawn(timed))
+            .map(|it| it.join().unwrap())
+    });
+    answers.sort_unstable();
+    for (place, &(status, millis)) in (0..).zip(&answers) {
+        match place {
+            // The limiter's clock may run a little apart from the test's.
+            0..6 => assert!(status == 200 && millis + 5 >= place * 500, "{answers:?}"),
+            _ => assert_eq!(status, 429, "{answers:?}"),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A running `tidegate serve`.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::NamedTempFile;
+use tidegate_servers::{Port, Process, wait_until};
+
+use crate::client::{Reply, is_listening, send};
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_tidegate");
+
+pub struct Service {
+    pub process: Process,
+    pub port: u16,
+    file: NamedTempFile,
+    _claim: Port,
+}
+
+/// A `[[rule]]` with these other lines.
+pub fn rule(name: &str, limit: &str, rest: &str) -> String {
+    format!("[[rule]]\nname = '{name}'\nlimit = '{limit}'\n{rest}\n")
+}
+
+impl Service {
+    pub fn start(config: &str) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, config).unwrap();
+        let path = file.path().to_str().unwrap().to_owned();
+        Self::spawn(["--config", &path], file)
+    }
+
+    pub fn with_limit(limit: &str) -> Self {
+        Self::spawn(["--limit", limit], NamedTempFile::new().unwrap())
+    }
+
+    fn spawn(flag: [&str; 2], file: NamedTempFile) -> Self {
+        let claim = Port::free();
+        let port = claim.number();
+        let mut command = Command::new(PROGRAM);
+        command.args(["serve", "--listen", &format!("127.0.0.1:{port}")]);
+        Self {
+            process: Process::start(command.args(flag), || is_listening(port)),
+            port,
+            file,
+            _claim: claim,
+        }
+    }
+
+    pub fn get(&self, path: &str, headers: &[&str]) -> Reply {
+        send(self.port, &format!("GET {path}"), headers, "")
+    }
+
+    /// Asks as a gateway would about `request`, such as `GET /`, from `client`.
+    pub fn ask(&self, client: &str, request: &str, headers: &[&str]) -> Reply {
+        let (method, uri) = request.split_once(' ').unwrap();
+        let client = format!("X-Forwarded-For: {client}");
+        let method = format!("X-Forwarded-Method: {method}");
+        let uri = format!("X-Forwarded-Uri: {uri}");
+        self.get("/check", &[&[&*client, &method, &uri], headers].concat())
+    }
+
+    pub fn status(&self, request: &str) -> u16 {
+        self.ask("192.0.2.1", request, &[]).status
+    }
+
+    pub fn has_metric(&self, line: &str) -> bool {
+        (self.get("/metrics", &[]).body.lines()).any(|each| each == line)
+    }
+
+    /// Replaces the file, sends SIGHUP, and returns what the service says of it.
+    pub fn reload(&self, config: &str) -> String {
+        let seen = self.process.output().len();
+        fs::write(&self.file, config).unwrap();
+        self.process.signal("HUP");
+        let news = || self.process.output().split_off(seen);
+        wait_until("the file is read", || {
+            news().contains("reloaded") || news().contains("the old rules still run")
+        });
+        news()
+    }
+}
