@@ -1,4 +1,29 @@
-//! An exact, lock-free rate limiter.
+//! An exact, lock-free rate limiter with five algorithms.
+//!
+//! ```
+//! use tidegate::{KeyedLimiter, TokenBucket, quota};
+//!
+//! let per_user: KeyedLimiter<String, _> = KeyedLimiter::new(TokenBucket::new(quota!("100/min")));
+//! assert!(per_user.check("alice").is_allowed());
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | limit one thing, or each key | [`Limiter`], [`KeyedLimiter`] |
+//! | share one limit among many busy cores | [`StripedLimiter`] |
+//! | peek at a key or reset it | [`Key`] |
+//! | stack limits, all or nothing | [`all`] |
+//! | settle the true cost later | [`Receipt`] |
+//! | give each key a plan, or change a quota | [`Adjustable`] |
+//! | wait in place of being refused | [`Queue`], [`KeyedQueue`] |
+//!
+//! The `tokio` feature adds async waiting, `Clock::tokio` and `Throttle`, which limits streams.
+
+/// The examples in the manual are compiled and run.
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/recipes.md")]
+struct Manual;
 
 mod algorithm;
 #[doc(hidden)]
