@@ -101,7 +101,14 @@ fn a_common_mistake_is_refused_with_its_cause() {
     assert_refused("0/s", &["count", "0", "1"]);
     assert_refused("-1/s", &["negative"]);
     assert_refused("10/s please", &["please"]);
-    assert_refused("10/fortnight", &["fortnight"]);
+    assert_refused("10/fortnight", &["fortnight", "expected a unit"]);
+    assert_refused("/s", &["expected a number"]);
+    assert_refused("_1/s", &["expected a number"]);
+    assert_refused("10-20/s", &["expected `/`"]);
+    assert_refused(
+        "18446744073709551615/s",
+        &["count", "got 18446744073709551615"],
+    );
 }
 
 #[test]
@@ -167,7 +174,24 @@ fn each_bound_is_itself_allowed() {
         "1000/s burst 1000000000000",
         Limit::new(1_000, SECOND).with_burst(MAX_COUNT),
     );
+    assert_reads("1/366d burst 50", Limit::new(1, 366 * DAY).with_burst(50));
     assert_reads("1/365d burst 50", Limit::new(1, 365 * DAY).with_burst(50));
+}
+
+#[test]
+fn debug_output_is_readable() {
+    assert_eq!(format!("{:?}", quota!("5/min")), "Quota(5/min)");
+    let error = "0/s".parse::<Quota>().unwrap_err();
+    assert_eq!(format!("{error:?}"), format!("QuotaError({error})"));
+}
+
+#[test]
+fn a_window_has_no_burst() {
+    let window = tidegate::FixedWindow::new(quota!("5/d burst 9"));
+    let limiter = tidegate::Limiter::with_clock(window, common::clock_at(common::START));
+    let decision = limiter.check();
+    assert_eq!((decision.quota(), decision.remaining()), (quota!("5/d"), 4));
+    assert_eq!(common::nanos(decision.reset_after()), DAY);
 }
 
 #[test]
