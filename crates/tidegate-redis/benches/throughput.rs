@@ -1,7 +1,7 @@
 //! Checks a second from 256 concurrent callers, beside a client that makes one script call for each.
 //!
 //! The peer has the smallest script that is a token bucket, one pipelined connection, and no
-//! deadline. Both sides use the same server, and take turns.
+//! deadline. Both sides use the same server, and take turns. The ratio is the median round's.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,8 +16,8 @@ use tidegate_servers::Redis;
 use tokio::task::JoinSet;
 
 const CALLERS: usize = 256;
-const ROUNDS: usize = 5;
-const TURN: Duration = Duration::from_secs(1);
+const ROUNDS: usize = 11;
+const TURN: Duration = Duration::from_millis(300);
 
 const BARE_SCRIPT: &str = "
 local time = redis.call('TIME')
@@ -87,6 +87,7 @@ impl Contender for RedisLimiter<TokenBucket> {
 
 async fn checks_a_second(mut contender: impl Contender, load: &Load) -> f64 {
     let keys: Arc<[String]> = (0..load.keys).map(|key| format!("user-{key}")).collect();
+    // This uses up the quota that is meant to refuse.
     contender.admits(&keys[0]).await;
     let (stop, admits) = (Arc::new(AtomicBool::new(false)), load.admits);
     let start = Instant::now();
@@ -107,11 +108,6 @@ async fn checks_a_second(mut contender: impl Contender, load: &Load) -> f64 {
     tokio::time::sleep(TURN).await;
     stop.store(true, Relaxed);
     callers.join_all().await.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 #[tokio::main]
@@ -141,19 +137,19 @@ async fn main() {
             burst: load.quota.burst(),
         };
         let ours = RedisLimiter::new(&store, load.name, TokenBucket::new(load.quota)).unwrap();
-        let (mut bare_rates, mut our_rates) = (Vec::new(), Vec::new());
+        server.run::<()>(&["FLUSHALL"]);
+        let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
-            server.run::<()>(&["FLUSHALL"]);
-            bare_rates.push(checks_a_second(bare.clone(), load).await);
-            server.run::<()>(&["FLUSHALL"]);
-            ours.key("user-0").reset().await.unwrap();
-            our_rates.push(checks_a_second(ours.clone(), load).await);
+            let bare = checks_a_second(bare.clone(), load).await;
+            let ours = checks_a_second(ours.clone(), load).await;
+            rounds.push((ours / bare, bare, ours));
         }
-        let (bare, ours) = (median(bare_rates), median(our_rates));
+        rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (ratio, bare, ours) = rounds[ROUNDS / 2];
+        let (lowest, highest) = (rounds[0].0, rounds[ROUNDS - 1].0);
         println!(
-            "{:<20}{bare:>12.0}{ours:>12.0}{:>8.2}",
-            load.name,
-            ours / bare
+            "{:<20}{bare:>12.0}{ours:>12.0}{ratio:>8.2}  ({lowest:.2} to {highest:.2})",
+            load.name
         );
     }
 }

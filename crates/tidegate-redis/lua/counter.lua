@@ -1,58 +1,62 @@
 -- The sliding window counter: this window's count, and a share of the one before.
-local counter = {}
-local COUNTS = '>ddddd'
+local function define_counter()
+  local COUNTS = '<ddddd'
 
-function counter.load(key, limit)
-  local count, period, since, current, previous = limit.count, limit.period, now, 0, 0
-  local stored = call('GET', key)
-  if stored then
-    count, period, since, current, previous = unpack_from(COUNTS, stored)
+  local function load(key, limit)
+    local count, period, since, current, previous = limit.count, limit.period, now, 0, 0
+    local stored = call('GET', key)
+    if stored then
+      count, period, since, current, previous = unpack_from(COUNTS, stored)
+    end
+    local time = max(now, since)
+    local windows = floor(time / period) - floor(since / period)
+    if windows > 0 then
+      current, previous = 0, windows == 1 and current or 0
+    end
+    return {
+      key = key, count = count, period = period, burst = count,
+      time = time, current = current, previous = previous,
+    }
   end
-  local time = max(now, since)
-  local windows = floor(time / period) - floor(since / period)
-  if windows > 0 then
-    current, previous = 0, windows == 1 and current or 0
+
+  local function used(level)
+    local period = level.period
+    return level.current + scale(level.previous, period - level.time % period, period)
   end
+
+  local function adopt(level, limit)
+    if limit.period ~= level.period then
+      level.current, level.previous = used(level), 0
+    end
+  end
+
+  local function charge(level, cost)
+    level.current = level.current + min(cost, max(2 * level.count - used(level), 0))
+  end
+
+  local function credit(level, amount, charged_at, period)
+    local windows = floor(level.time / period) - floor(charged_at / period)
+    if period == level.period and windows == 0 then
+      level.current = max(level.current - amount, 0)
+    elseif period == level.period and windows == 1 then
+      level.previous = max(level.previous - amount, 0)
+    end
+  end
+
+  local function figures(level)
+    return level.current, level.previous
+  end
+
+  local function save(level)
+    local period = level.period
+    local forgotten_at = (floor(level.time / period) + (level.current > 0 and 2 or 1)) * period
+    local state = pack(COUNTS, level.count, period, level.time, level.current, level.previous)
+    call('SET', level.key, state, 'PX', millis_until(forgotten_at))
+  end
+
   return {
-    key = key, count = count, period = period, burst = count,
-    time = time, current = current, previous = previous,
+    load = load, adopt = adopt, used = used, charge = charge, credit = credit, undo = credit,
+    figures = figures, save = save,
   }
-end
-
-function counter.used(level)
-  local period = level.period
-  return level.current + scale(level.previous, period - level.time % period, period)
-end
-
-function counter.adopt(level, limit)
-  if limit.period ~= level.period then
-    level.current, level.previous = counter.used(level), 0
-  end
-end
-
-function counter.charge(level, cost)
-  level.current = level.current + min(cost, max(2 * level.count - counter.used(level), 0))
-end
-
-function counter.credit(level, amount, charged_at, period)
-  local windows = floor(level.time / period) - floor(charged_at / period)
-  if period == level.period and windows == 0 then
-    level.current = max(level.current - amount, 0)
-  elseif period == level.period and windows == 1 then
-    level.previous = max(level.previous - amount, 0)
-  end
-end
-
-counter.undo = counter.credit
-
-function counter.figures(level)
-  return level.current, level.previous
-end
-
-function counter.save(level)
-  local period = level.period
-  local forgotten_at = (floor(level.time / period) + (level.current > 0 and 2 or 1)) * period
-  local state = pack(COUNTS, level.count, period, level.time, level.current, level.previous)
-  call('SET', level.key, state, 'PX', millis_until(forgotten_at))
 end
 

@@ -4,162 +4,167 @@
 --
 -- `level.first` is the rank of the oldest entry that counts, `logged` is the cost from there on,
 -- and `added` is what has been charged and not yet saved.
-local log = {}
-local QUOTA, ENTRY = '>dd', '>ddd'
--- Totals wrap here, far above what a window can hold, so that a busy key stays exact for ever.
-local WRAP = 2 ^ 48
--- Above any capacity and its overdraft. Only refusals on a stopped clock could pass it.
-local MAX_ENTRY_COST = 2 ^ 42
--- Each write adds one entry at most, so this keeps up, and no check pays for a long log.
-local MAX_TRIM = 128
+local function define_log()
+  local QUOTA, ENTRY = '<dd', '<ddd'
+  -- Totals wrap here, far above what a window can hold, so that a busy key stays exact for ever.
+  local WRAP = 2 ^ 48
+  -- Above any capacity and its overdraft. Only refusals on a stopped clock could pass it.
+  local MAX_ENTRY_COST = 2 ^ 42
+  -- Each write adds one entry at most, so this keeps up, and no check pays for a long log.
+  local MAX_TRIM = 128
 
-local function entry_at(key, rank)
-  local member = call('ZRANGE', key, digits(rank), digits(rank))[1]
-  local time, total, cost = unpack_from(ENTRY, member)
-  return { time = time, total = total, cost = cost, member = member }
-end
-
-local function put_entry(key, time, total, cost)
-  call('ZADD', key, digits(time), pack(ENTRY, time, total % WRAP, cost))
-end
-
-local function rank_after(key, time)
-  return 1 + call('ZCOUNT', key, '0', digits(time))
-end
-
-local function count_entries_after(level, cutoff)
-  level.first, level.logged = level.last + 1, 0
-  if level.newest and level.newest.time > cutoff then
-    level.first = rank_after(level.key, cutoff)
-    level.oldest = entry_at(level.key, level.first)
-    level.logged = (level.newest.total - level.oldest.total + level.oldest.cost) % WRAP
-  end
-end
-
--- The rank and time of the entry at whose expiry `amount` has left the window.
-local function entry_freeing(level, amount)
-  if amount > level.logged then
-    return level.last + 1, level.time
-  elseif amount <= level.oldest.cost then
-    return level.first, level.oldest.time
-  end
-  local base = level.oldest.total - level.oldest.cost
-  local low, high, time = level.first + 1, level.last, level.newest.time
-  while low < high do
-    local middle = floor((low + high) / 2)
-    local entry = entry_at(level.key, middle)
-    if (entry.total - base) % WRAP >= amount then
-      high, time = middle, entry.time
-    else
-      low = middle + 1
-    end
-  end
-  return high, time
-end
-
-function log.load(key, limit)
-  local level = {
-    key = key, count = limit.count, period = limit.period, time = now, last = 0, added = 0,
-    header = call('ZRANGE', key, '0', '0')[1],
-  }
-  if level.header then
-    level.count, level.period = unpack_from(QUOTA, level.header)
-    level.last = call('ZCARD', key) - 1
-  end
-  if level.last > 0 then
-    level.newest = entry_at(key, level.last)
-    level.time = max(now, level.newest.time)
-  end
-  level.burst = level.count
-  count_entries_after(level, level.time - level.period)
-  return level
-end
-
-function log.used(level)
-  return level.logged + level.added
-end
-
-function log.adopt(level, limit)
-  if limit.period < level.period then
-    count_entries_after(level, level.time - limit.period)
-  end
-  -- A longer period must not bring expired entries back.
-  level.trim_fully = limit.period > level.period
-end
-
-function log.charge(level, cost)
-  level.added = level.added + min(cost, max(2 * level.count - log.used(level), 0))
-end
-
-function log.charge_refusals(level, cost)
-  level.added = level.added + min(cost, level.count)
-  level.overfull = true
-end
-
--- Every later total changes, so this takes time in proportion to the entries since the charge.
-function log.credit(level, amount, charged_at, period)
-  if period ~= level.period or charged_at <= level.time - period then
-    return
-  end
-  local rank = rank_after(level.key, charged_at - 1)
-  if rank > level.last or entry_at(level.key, rank).time ~= charged_at then
-    return
-  end
-  local members = call('ZRANGE', level.key, digits(rank), '-1')
-  call('ZREMRANGEBYRANK', level.key, digits(rank), '-1')
-  for index, member in ipairs(members) do
+  local function entry_at(key, rank)
+    local member = call('ZRANGE', key, digits(rank), digits(rank))[1]
     local time, total, cost = unpack_from(ENTRY, member)
-    if index == 1 then
-      amount = min(amount, cost)
-      cost = cost - amount
+    return { time = time, total = total, cost = cost, member = member }
+  end
+
+  local function put_entry(key, time, total, cost)
+    call('ZADD', key, digits(time), pack(ENTRY, time, total % WRAP, cost))
+  end
+
+  local function rank_after(key, time)
+    return 1 + call('ZCOUNT', key, '0', digits(time))
+  end
+
+  local function count_entries_after(level, cutoff)
+    level.first, level.logged = level.last + 1, 0
+    if level.newest and level.newest.time > cutoff then
+      level.first = rank_after(level.key, cutoff)
+      level.oldest = entry_at(level.key, level.first)
+      level.logged = (level.newest.total - level.oldest.total + level.oldest.cost) % WRAP
     end
-    if cost > 0 then
-      put_entry(level.key, time, total - amount, cost)
+  end
+
+  -- The rank and time of the entry at whose expiry `amount` has left the window.
+  local function entry_freeing(level, amount)
+    if amount > level.logged then
+      return level.last + 1, level.time
+    elseif amount <= level.oldest.cost then
+      return level.first, level.oldest.time
     end
+    local base = level.oldest.total - level.oldest.cost
+    local low, high, time = level.first + 1, level.last, level.newest.time
+    while low < high do
+      local middle = floor((low + high) / 2)
+      local entry = entry_at(level.key, middle)
+      if (entry.total - base) % WRAP >= amount then
+        high, time = middle, entry.time
+      else
+        low = middle + 1
+      end
+    end
+    return high, time
   end
-end
 
-log.undo = log.credit
-
-function log.figures(level)
-  return level.logged, level.logged > 0 and level.newest.time + level.period or 0
-end
-
-function log.fits_at(level, cost)
-  local _, time = entry_freeing(level, log.used(level) + cost - level.count)
-  return time + level.period
-end
-
-local function trim(level)
-  local dead = level.first - 1
-  if level.overfull then
-    -- An entry followed by a whole count decides nothing, since those outlive it.
-    dead = entry_freeing(level, log.used(level) - level.count + 1) - 1
-  elseif not level.trim_fully then
-    dead = min(dead, MAX_TRIM)
-  end
-  if dead > 0 then
-    call('ZREMRANGEBYRANK', level.key, '1', digits(dead))
-  end
-  return dead < level.last and level.newest
-end
-
-function log.save(level)
-  local key, header = level.key, pack(QUOTA, level.count, level.period)
-  if header ~= level.header then
-    call('ZADD', key, '-1', header)
+  local function load(key, limit)
+    local level = {
+      key = key, count = limit.count, period = limit.period, time = now, last = 0, added = 0,
+      header = call('ZRANGE', key, '0', '0')[1],
+    }
     if level.header then
-      call('ZREM', key, level.header)
+      level.count, level.period = unpack_from(QUOTA, level.header)
+      level.last = call('ZCARD', key) - 1
+    end
+    if level.last > 0 then
+      level.newest = entry_at(key, level.last)
+      level.time = max(now, level.newest.time)
+    end
+    level.burst = level.count
+    count_entries_after(level, level.time - level.period)
+    return level
+  end
+
+  local function used(level)
+    return level.logged + level.added
+  end
+
+  local function adopt(level, limit)
+    if limit.period < level.period then
+      count_entries_after(level, level.time - limit.period)
+    end
+    -- A longer period must not bring expired entries back.
+    level.trim_fully = limit.period > level.period
+  end
+
+  local function charge(level, cost)
+    level.added = level.added + min(cost, max(2 * level.count - used(level), 0))
+  end
+
+  local function charge_refusals(level, cost)
+    level.added = level.added + min(cost, level.count)
+    level.overfull = true
+  end
+
+  -- Every later total changes, so this takes time in proportion to the entries since the charge.
+  local function credit(level, amount, charged_at, period)
+    if period ~= level.period or charged_at <= level.time - period then
+      return
+    end
+    local rank = rank_after(level.key, charged_at - 1)
+    if rank > level.last or entry_at(level.key, rank).time ~= charged_at then
+      return
+    end
+    local members = call('ZRANGE', level.key, digits(rank), '-1')
+    call('ZREMRANGEBYRANK', level.key, digits(rank), '-1')
+    for index, member in ipairs(members) do
+      local time, total, cost = unpack_from(ENTRY, member)
+      if index == 1 then
+        amount = min(amount, cost)
+        cost = cost - amount
+      end
+      if cost > 0 then
+        put_entry(level.key, time, total - amount, cost)
+      end
     end
   end
-  local newest = trim(level) or { time = -1, total = 0 }
-  if level.added > 0 and newest.time == level.time then
-    local added = min(level.added, MAX_ENTRY_COST - newest.cost)
-    call('ZREM', key, newest.member)
-    put_entry(key, level.time, newest.total + added, newest.cost + added)
-  elseif level.added > 0 then
-    put_entry(key, level.time, newest.total + level.added, level.added)
+
+  local function figures(level)
+    return level.logged, level.logged > 0 and level.newest.time + level.period or 0
   end
-  call('PEXPIRE', key, millis_until((level.added > 0 and level.time or newest.time) + level.period))
+
+  local function fits_at(level, cost)
+    local _, time = entry_freeing(level, used(level) + cost - level.count)
+    return time + level.period
+  end
+
+  local function trim(level)
+    local dead = level.first - 1
+    if level.overfull then
+      -- An entry followed by a whole count decides nothing, since those outlive it.
+      dead = entry_freeing(level, used(level) - level.count + 1) - 1
+    elseif not level.trim_fully then
+      dead = min(dead, MAX_TRIM)
+    end
+    if dead > 0 then
+      call('ZREMRANGEBYRANK', level.key, '1', digits(dead))
+    end
+    return dead < level.last and level.newest
+  end
+
+  local function save(level)
+    local key, header = level.key, pack(QUOTA, level.count, level.period)
+    if header ~= level.header then
+      call('ZADD', key, '-1', header)
+      if level.header then
+        call('ZREM', key, level.header)
+      end
+    end
+    local newest = trim(level) or { time = -1, total = 0 }
+    if level.added > 0 and newest.time == level.time then
+      local added = min(level.added, MAX_ENTRY_COST - newest.cost)
+      call('ZREM', key, newest.member)
+      put_entry(key, level.time, newest.total + added, newest.cost + added)
+    elseif level.added > 0 then
+      put_entry(key, level.time, newest.total + level.added, level.added)
+    end
+    call('PEXPIRE', key, millis_until((level.added > 0 and level.time or newest.time) + level.period))
+  end
+
+  return {
+    load = load, adopt = adopt, used = used, charge = charge, credit = credit, undo = credit,
+    figures = figures, save = save,
+    charge_refusals = charge_refusals, fits_at = fits_at,
+  }
 end
 

@@ -1,70 +1,79 @@
 -- ARGV[1] is empty, or a test's time. Each later argument is a step: a header, then one limit for
 -- each of the step's keys, which come in the same order in KEYS. The reply is the time, then for
 -- each step its figures, or a list that holds an error message. src/wire.rs is the other side.
-local HEADER, HEADER_BYTES = '>Bd', 9
-local LIMIT, LIMIT_BYTES = '>Bddddd', 41
+local HEADER, HEADER_BYTES = '<Bd', 9
+local LIMIT, LIMIT_BYTES = '<Bddddd', 41
 local CHECK, PEEK, SETTLE = 1, 2, 3
-local ALGORITHMS = { bucket, bucket, bucket, bucket, counter, log, log }
 
-local function read_limits(step, keys_before, size)
+-- Functions are made anew on every call, at a cost, so only the algorithms in use are defined.
+local defined = {}
+
+local function algorithm_for(kind)
+  local define = kind <= FIXED and define_bucket or kind == COUNTER and define_counter or define_log
+  defined[define] = defined[define] or define()
+  return defined[define]
+end
+
+local function parse(text)
+  local action, times = unpack_from(HEADER, text)
   local limits = {}
-  for index = 1, size do
-    local kind, count, period, burst, amount, charged_at =
-      unpack_from(LIMIT, step, HEADER_BYTES + (index - 1) * LIMIT_BYTES + 1)
-    local limit = {
+  for offset = HEADER_BYTES + 1, #text, LIMIT_BYTES do
+    local kind, count, period, burst, amount, charged_at = unpack_from(LIMIT, text, offset)
+    limits[#limits + 1] = {
       kind = kind, count = count, period = period, burst = burst, amount = amount,
-      charged_at = charged_at, level = false, adopted = false,
+      charged_at = charged_at, algorithm = algorithm_for(kind), level = false,
     }
-    limit.level = ALGORITHMS[kind].load(KEYS[keys_before + index], limit)
-    limits[index] = limit
   end
-  return limits
+  return { action = action, times = times, limits = limits }
 end
 
 local function has_quota(level, limit)
   return level.count == limit.count and level.period == limit.period and level.burst == limit.burst
 end
 
--- Judges `times` equal requests, each of which must fit every limit. The reply has how many
--- passed, and each level as it was before them.
+-- Judges `times` equal requests, each of which must fit every limit. The reply has, for each
+-- limit, how many passed and the level as it was before them.
 local function decide(limits, times, writes)
   local admitted = times
   for index = 1, #limits do
     local limit = limits[index]
-    local algorithm, level = ALGORITHMS[limit.kind], limit.level
+    local algorithm, level = limit.algorithm, limit.level
     if not has_quota(level, limit) then
       algorithm.adopt(level, limit)
       level.count, level.period, level.burst = limit.count, limit.period, limit.burst
-      limit.adopted = true
+      level.adopted = true
     end
     if limit.amount > 0 then
-      admitted = min(admitted, floor(max(limit.burst - algorithm.used(level), 0) / limit.amount))
+      local room = limit.burst - algorithm.used(level)
+      if admitted * limit.amount > room then
+        admitted = floor(max(room, 0) / limit.amount)
+      end
     end
   end
 
-  local reply = pack('>d', admitted)
+  local reply = ''
   for index = 1, #limits do
     local limit = limits[index]
-    local algorithm, level, cost = ALGORITHMS[limit.kind], limit.level, limit.amount
+    local algorithm, level, cost = limit.algorithm, limit.level, limit.amount
     local first, second = algorithm.figures(level)
     local fits_at = 0
     if cost > 0 and cost <= limit.burst then
-      local changed = limit.adopted or admitted > 0
+      local changed = level.adopted or admitted > 0
       if admitted > 0 then
         algorithm.charge(level, admitted * cost)
       end
-      if algorithm == log and admitted < times and log.used(level) + cost > limit.count then
+      if limit.kind >= LOG and admitted < times and algorithm.used(level) + cost > limit.count then
         if limit.kind == LOG_REFUSED then
-          log.charge_refusals(level, (times - admitted) * cost)
+          algorithm.charge_refusals(level, (times - admitted) * cost)
           changed = true
         end
-        fits_at = log.fits_at(level, cost)
+        fits_at = algorithm.fits_at(level, cost)
       end
       if changed and writes then
         algorithm.save(level)
       end
     end
-    reply = reply .. pack('>dddd', level.time, first, second, fits_at)
+    reply = reply .. pack('<ddddd', admitted, level.time, first, second, fits_at)
   end
   return reply
 end
@@ -72,7 +81,7 @@ end
 -- A key is settled under the quota that it has now, which may be newer than the receipt's.
 local function amend(limits, action)
   for _, limit in ipairs(limits) do
-    local algorithm, level = ALGORITHMS[limit.kind], limit.level
+    local algorithm, level = limit.algorithm, limit.level
     if limit.amount > 0 then
       algorithm.charge(level, limit.amount)
       algorithm.save(level)
@@ -85,25 +94,31 @@ local function amend(limits, action)
       algorithm.save(level)
     end
   end
-  return pack('>d', 0)
+  return ''
 end
 
 -- Whatever can fail does so in reading, before anything is written.
-local function run(step, keys_before, size)
-  local action, times = unpack_from(HEADER, step)
-  local limits = read_limits(step, keys_before, size)
+local function run(step, keys_before)
+  local action, limits = step.action, step.limits
+  for index = 1, #limits do
+    local limit = limits[index]
+    limit.level = limit.algorithm.load(KEYS[keys_before + index], limit)
+  end
   if action == CHECK or action == PEEK then
-    return decide(limits, times, action == CHECK)
+    return decide(limits, step.times, action == CHECK)
   end
   return amend(limits, action)
 end
 
-local replies, keys_before = { now }, 0
+-- Most steps of a call differ only in their keys, and are parsed once.
+local replies, keys_before, steps = { now }, 0, {}
 for index = 2, #ARGV do
-  local size = (#ARGV[index] - HEADER_BYTES) / LIMIT_BYTES
+  local text = ARGV[index]
+  local step = steps[text] or parse(text)
+  steps[text] = step
   -- A key that holds something foreign fails its own step only.
-  local ok, reply = pcall(run, ARGV[index], keys_before, size)
+  local ok, reply = pcall(run, step, keys_before)
   replies[index] = ok and reply or { type(reply) == 'table' and reply.err or reply }
-  keys_before = keys_before + size
+  keys_before = keys_before + #step.limits
 end
 return replies

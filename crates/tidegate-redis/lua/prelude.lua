@@ -4,6 +4,8 @@
 -- The script is this file, the three algorithms and main.lua, joined in that order. Times are
 -- microseconds since the Unix epoch. Every number is a whole one below 2^53, and so is exact.
 --
+-- A table of up to eight fields is much cheaper to make than a larger one.
+--
 -- Each algorithm works on a `level`, which is one key at `level.time`:
 --   load(key, limit)       the level now, under the quota that it was stored with
 --   adopt(level, limit)    the same usage under another quota
@@ -14,7 +16,7 @@
 --   figures(level)         the two numbers from which the client works out its decisions
 --   save(level)
 
-local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+local call, pack, unpack_from, format = redis.call, struct.pack, struct.unpack, string.format
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 local TOKEN, LEAKY, INTERVAL, FIXED, COUNTER, LOG, LOG_REFUSED = 1, 2, 3, 4, 5, 6, 7
@@ -23,16 +25,18 @@ local TOKEN, LEAKY, INTERVAL, FIXED, COUNTER, LOG, LOG_REFUSED = 1, 2, 3, 4, 5, 
 local now, spare_millis = tonumber(ARGV[1]), 3600000
 if not now then
   local time = call('TIME')
-  now, spare_millis = time[1] * 1000000 + time[2], 1
+  now, spare_millis = time[1] * 1000000 + time[2], 2
 end
 
--- Left to themselves, Lua and some servers write large numbers with an exponent.
+-- Left to themselves, Lua and some servers write large numbers with an exponent. '%d' is the
+-- faster format, but holds only 32 bits on some servers.
 local function digits(number)
-  return string.format('%.0f', number)
+  return format(number < 2 ^ 31 and '%d' or '%.0f', number)
 end
 
 local function millis_until(time)
-  return digits(ceil(max(time - now, 0) / 1000) + spare_millis)
+  -- The spare time covers the rounding.
+  return digits((time > now and time - now or 0) / 1000 + spare_millis)
 end
 
 -- The quotient and remainder of a * b / divisor, even where a * b is too large for a double.
@@ -43,6 +47,7 @@ local function scale(a, b, divisor)
     quotient, rest = scale(floor(a / 128), b, divisor)
     rest = rest * 128 + a % 128 * b
   end
-  return quotient * 128 + floor(rest / divisor), rest % divisor
+  local remainder = rest % divisor
+  return quotient * 128 + (rest - remainder) / divisor, remainder
 end
 

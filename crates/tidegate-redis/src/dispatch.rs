@@ -2,7 +2,7 @@
 //!
 //! Requests for the same keys form a lane, which has one call on its way at a time. Those that
 //! arrive meanwhile go together in the next, and equal ones become a single step. Lanes that are
-//! ready at the same moment share a call too, except on a cluster. Nothing waits for a timer.
+//! ready at the same moment share a call too, except on a cluster. Nothing waits on a timer.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
@@ -23,6 +23,8 @@ use crate::wire::{Action, List, Outcome, Request, Script};
 
 /// A script blocks the server, so a call is kept to well under a millisecond.
 const STEPS_IN_A_CALL: usize = 64;
+/// With this many calls on their way, one that is not full waits for an answer and fills meanwhile.
+const CALLS_BEFORE_FILLING: usize = 3;
 const JOBS_IN_A_TURN: usize = 1024;
 
 pub type Reply = oneshot::Sender<Result<List<Verdict>, Error>>;
@@ -79,7 +81,12 @@ pub async fn run(shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceiver<Job>) {
         for job in arrived.drain(..).chain(waiting) {
             lanes.push(shared.refusals.hash(&job.request.entries), job);
         }
-        while let Some(call) = lanes.next_call(shared.router.is_cluster()) {
+        let is_cluster = shared.router.is_cluster();
+        while (is_cluster
+            || calls.len() < CALLS_BEFORE_FILLING
+            || lanes.ready.len() >= STEPS_IN_A_CALL)
+            && let Some(call) = lanes.next_call(is_cluster)
+        {
             calls.push(call.make(&shared));
         }
     }

@@ -106,7 +106,7 @@ impl Script<'_> {
         for (request, times) in &self.steps {
             step.clear();
             step.push(request.action as u8);
-            step.extend((*times as f64).to_be_bytes());
+            step.extend((*times as f64).to_le_bytes());
             request
                 .entries
                 .iter()
@@ -133,10 +133,10 @@ impl Entry {
         let rule = self.rule;
         step.push(rule.kind as u8);
         for number in [rule.count(), rule.period_micros(), rule.capacity()] {
-            step.extend((number as f64).to_be_bytes());
+            step.extend((number as f64).to_le_bytes());
         }
-        step.extend((self.amount as f64).to_be_bytes());
-        step.extend((self.charged_at as f64).to_be_bytes());
+        step.extend((self.amount as f64).to_le_bytes());
+        step.extend((self.charged_at as f64).to_le_bytes());
     }
 }
 
@@ -146,20 +146,20 @@ fn outcome(now: i64, reply: &Value, request: &Request) -> Result<Outcome, Error>
         let message = format!("a key in Redis holds something that is not a limit: {cause}");
         return Err(Error::new(ErrorKind::Server, message));
     };
-    let number = |bytes: [u8; 8]| f64::from_be_bytes(bytes) as u64;
-    let (admitted, levels) = bytes.as_chunks().0.split_first().ok_or_else(unreadable)?;
-    let level = |&[time, first, second, fits_at]: &[_; 4]| Level {
+    let number = |bytes: [u8; 8]| f64::from_le_bytes(bytes) as u64;
+    let (records, _) = bytes.as_chunks().0.as_chunks();
+    let level = |&[_, time, first, second, fits_at]: &[_; 5]| Level {
         time: number(time),
         figures: (number(first), number(second)),
         fits_at: number(fits_at),
     };
-    let levels: List<_> = levels.as_chunks().0.iter().map(level).collect();
+    let levels: List<_> = records.iter().map(level).collect();
     if !request.action.amends() && levels.len() != request.entries.len() {
         return Err(unreadable());
     }
     Ok(Outcome {
         now: now as u64,
-        admitted: number(*admitted),
+        admitted: records.first().map_or(0, |record| number(record[0])),
         levels,
     })
 }

@@ -169,7 +169,7 @@ async fn a_frozen_node_fails_only_its_own_keys_until_its_replica_takes_over() {
     let mut cluster = Cluster::start();
     cluster.add_replica(0);
     let (lost, sound) = (key_on(&cluster, 0).0, key_on(&cluster, 1).0);
-    let builder = Store::cluster([cluster.nodes[0].url()]).deadline(Duration::from_secs(1));
+    let builder = Store::cluster([cluster.nodes[0].url()]).deadline(Duration::from_secs(2));
     let limiter = bucket(&builder.build().unwrap());
     remaining_once_up(&limiter, &lost).await;
     assert_eq!(limiter.check_n(&lost, 3).await.failure(), None);

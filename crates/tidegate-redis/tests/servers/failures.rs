@@ -27,11 +27,13 @@ pub async fn remaining_once_up(limiter: &RedisLimiter<TokenBucket>, key: &str) -
     remaining.unwrap()
 }
 
-/// Paying the deadline on each of these calls would take 250 seconds.
+/// Paying the deadline on each of these calls would take 50 seconds or more.
 pub async fn assert_fails_without_waiting(limiter: &RedisLimiter<TokenBucket>, key: &str) {
     let start = Instant::now();
-    for _ in 0..1000 {
+    for _ in 0..200 {
         assert!(limiter.check(key).await.failure().is_some());
+        // This gives the store time to connect again, and so to mistake the server for a sound one.
+        tokio::time::sleep(Duration::from_millis(2)).await;
         assert!(start.elapsed() < PATIENCE);
     }
 }
@@ -124,7 +126,7 @@ async fn the_fallback_keeps_plans_receipts_groups_and_resets() {
 #[tokio::test]
 async fn it_starts_while_redis_is_down_and_outlives_a_restart() {
     let mut server = Redis::stopped();
-    let store = Store::server(server.url()).build().unwrap();
+    let store = store(&server);
     let limiter = bucket(&store);
     for _ in 0..2 {
         assert_fails_without_waiting(&limiter, "k").await;
