@@ -101,17 +101,18 @@ local function define_bucket()
   end
 
   local function credit(level, amount, charged_at, period)
+    local same_window = period == level.period
+      and floor(charged_at / period) == floor(level.time / period)
+    if level.kind == FIXED and not same_window then
+      return
+    end
     local surplus = level.surplus
     if surplus and charged_at <= surplus.since then
       local left = surplus_left(level)
       surplus.cost, surplus.since = left - amount, level.time
       level.surplus, amount = left > amount and surplus or nil, max(amount - left, 0)
     end
-    local same_window = period == level.period
-      and floor(charged_at / period) == floor(level.time / period)
-    if level.kind ~= FIXED or same_window then
-      pay_off(level, amount, 0)
-    end
+    pay_off(level, amount, 0)
   end
 
   -- What has refilled since the charge might have overflowed without it, so that part stays. So does

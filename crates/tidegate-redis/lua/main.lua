@@ -31,6 +31,12 @@ local function has_quota(level, limit)
   return level.count == limit.count and level.period == limit.period and level.burst == limit.burst
 end
 
+local function adopt_quota(level, limit)
+  limit.algorithm.adopt(level, limit)
+  level.count, level.period, level.burst = limit.count, limit.period, limit.burst
+  level.adopted = true
+end
+
 -- Judges `times` equal requests, each of which must fit every limit. The reply has, for each
 -- limit, how many passed and the level as it was before them.
 local function decide(limits, times, writes)
@@ -39,9 +45,7 @@ local function decide(limits, times, writes)
     local limit = limits[index]
     local algorithm, level = limit.algorithm, limit.level
     if not has_quota(level, limit) then
-      algorithm.adopt(level, limit)
-      level.count, level.period, level.burst = limit.count, limit.period, limit.burst
-      level.adopted = true
+      adopt_quota(level, limit)
     end
     if limit.amount > 0 then
       local room = limit.burst - algorithm.used(level)
@@ -83,6 +87,10 @@ local function amend(limits, action)
   for _, limit in ipairs(limits) do
     local algorithm, level = limit.algorithm, limit.level
     if limit.amount > 0 then
+      -- A recovered key might have expired by now, so the quota that it had must not matter.
+      if algorithm.used(level) == 0 and not level.surplus then
+        adopt_quota(level, limit)
+      end
       algorithm.charge(level, limit.amount)
       algorithm.save(level)
     elseif call('EXISTS', level.key) == 1 then

@@ -80,7 +80,7 @@ where
     let local: KeyedLimiter<u64, _> = KeyedLimiter::builder(Adjustable::new(algorithm))
         .clock(&clock)
         .build();
-    let (mut open, mut is_gone) = (Vec::new(), false);
+    let mut open = Vec::new();
     for (index, &step) in steps.iter().enumerate() {
         let (ours, theirs) = (
             shared.key("k").under(plan).unwrap(),
@@ -94,26 +94,20 @@ where
             Step::Take(cost) => match (ours.clone().take_n(cost).await, theirs.take_n(cost)) {
                 (Ok(ours), Ok(theirs)) => {
                     assert_same(**ours.decision(), *theirs.decision(), &place);
-                    is_gone &= cost == 0;
-                    open.push((ours, theirs, cost));
+                    open.push((ours, theirs));
                 }
                 (Err(ours), Err(theirs)) => assert_same(ours.decision(), theirs.decision(), &place),
                 different => panic!("{place}: {different:?}"),
             },
             Step::Settle(which, cost) if which < open.len() => {
-                let (ours, theirs, taken) = open.remove(open.len() - 1 - which);
-                // A key that has gone is settled up under the receipt's quota, and in the process a
-                // key that is reset goes only at the next sweep.
-                if !is_gone || cost <= taken {
-                    ours.settle(cost).await.unwrap();
-                    theirs.settle(cost);
-                }
+                let (ours, theirs) = open.remove(open.len() - 1 - which);
+                ours.settle(cost).await.unwrap();
+                theirs.settle(cost);
             }
             Step::Settle(..) => {}
             Step::Reset => {
                 ours.reset().await.unwrap();
                 local.key(&0).reset();
-                is_gone = true;
             }
         }
         let answer = ours.peek(0).await;
