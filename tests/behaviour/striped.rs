@@ -54,6 +54,13 @@ fn the_largest_cost_passes_and_a_larger_one_never_does() {
     assert_eq!(refused.reset_after(), Duration::from_secs(1));
 }
 
+#[test]
+fn an_admission_assumes_that_other_stripes_are_empty_and_a_look_at_all_is_exact() {
+    let limiter = StripedLimiter::with_clock(quota!("100/s"), clock_at(START));
+    assert_eq!(limiter.check().reset_after(), Duration::from_secs(1));
+    assert_eq!(limiter.check_n(0).remaining(), 99);
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 

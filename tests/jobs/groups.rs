@@ -1,8 +1,10 @@
+use std::hash::{Hash, Hasher};
+use std::sync::{LazyLock, Once};
 use std::thread;
 
 use tidegate::{
-    FixedWindow, LeakyBucket, Limit, Limiter, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
-    all, quota,
+    FixedWindow, KeyedLimiter, LeakyBucket, Limit, Limiter, SlidingWindowCounter, SlidingWindowLog,
+    TokenBucket, all, quota,
 };
 
 use crate::{HOUR, MINUTE, SECOND, clock, keyed, ms};
@@ -139,4 +141,28 @@ fn racing_groups_charge_each_member_exactly_what_they_admit() {
     for (user, admitted) in (0..).zip(admitted) {
         assert_eq!(users.key(&user).peek(0).remaining(), 600 - admitted);
     }
+}
+
+#[test]
+fn a_place_in_a_leaky_bucket_is_not_undone_once_another_is_behind_it() {
+    static LEAKY: LazyLock<Limiter<LeakyBucket>> =
+        LazyLock::new(|| Limiter::with_clock(LeakyBucket::new(quota!("5/h")), clock()));
+    static MEDDLED: Once = Once::new();
+
+    /// Stands for a thread that gets in between a group's charges.
+    #[derive(Clone, PartialEq, Eq)]
+    struct Meddler;
+
+    impl Hash for Meddler {
+        fn hash<H: Hasher>(&self, _: &mut H) {
+            if LEAKY.peek(0).remaining() == 4 {
+                MEDDLED.call_once(|| assert!(LEAKY.check().is_allowed()));
+            }
+        }
+    }
+
+    let last = KeyedLimiter::<Meddler, _>::new(TokenBucket::new(quota!("1/w")));
+    let refused = all((&*LEAKY, last.key(&Meddler), last.key(&Meddler))).check();
+    assert_eq!(refused.refused_by(), Some(2));
+    assert_eq!(LEAKY.check().delay(), 24 * MINUTE);
 }

@@ -160,3 +160,14 @@ fn a_strict_limiter_finds_the_room_that_a_faster_plan_has_made() {
     clock.advance(SECOND);
     assert!(accounts.check(&2).is_allowed());
 }
+
+#[test]
+fn what_is_set_aside_goes_on_draining_from_a_refund() {
+    let clock = clock();
+    let accounts = keyed(Adjustable::new(TokenBucket::new(FREE)), &clock);
+    let receipt = accounts.key(&7).under(PRO).take_n(1000).unwrap();
+    assert!(!accounts.check(&7).is_allowed());
+    clock.advance(HOUR / 2);
+    receipt.settle(900);
+    assert_eq!(accounts.key(&7).under(PRO).peek(0).remaining(), 600);
+}

@@ -143,3 +143,12 @@ async fn a_dropped_writers_turn_is_not_given_to_one_that_would_share_anothers() 
         ms(50)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn bookings_centuries_ahead_do_not_wrap() {
+    let throttle = Throttle::new(quota!("1/366d"));
+    for index in 0..700 {
+        let write = timeout(Duration::ZERO, throttle.wrap(sink()).write_u8(0)).await;
+        assert_eq!(write.is_ok(), index == 0);
+    }
+}

@@ -222,3 +222,21 @@ async fn a_waiter_notices_room_that_nothing_rang_for() {
     let (admitted, ()) = join!(biased; queue.acquire(&2, 1), async { receipt.refund() });
     assert!(admitted.is_ok() && start.elapsed() <= SECOND);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_late_waiter_is_charged_to_the_window_that_it_leaves_in() {
+    async fn left(algorithm: impl Algorithm) -> u64 {
+        let clock = crate::clock();
+        let queue = Queue::new(Limiter::with_clock(algorithm, &clock));
+        assert!(queue.limits().check().is_allowed());
+        queue.pause_for(ms(999));
+        let (admitted, ()) = join!(biased; queue.acquire(2), async { clock.advance(ms(1001)) });
+        assert!(admitted.is_ok());
+        queue.limits().peek(0).remaining()
+    }
+    assert_eq!(left(tidegate::FixedWindow::new(quota!("5/s"))).await, 3);
+    assert_eq!(
+        left(tidegate::SlidingWindowCounter::new(quota!("5/s"))).await,
+        3
+    );
+}
