@@ -1,9 +1,9 @@
 //! A verdict as response headers.
 
+use std::cell::RefCell;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
-use http::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use http::header::{Entry, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use tidegate::{Decision, Quota};
 
 use crate::verdict::{Policy, Verdict};
@@ -64,76 +64,96 @@ impl Verdict {
         if self.policies.is_empty() {
             return;
         }
-        if !headers.contains_key(&POLICY) {
-            return self.append_fields(headers, true);
+        if let Entry::Vacant(vacant) = headers.entry(&POLICY) {
+            vacant.insert(self.policy_field());
+            headers.append(&RATELIMIT, self.state_field());
+        } else {
+            self.join_other_policies(headers);
         }
-        // Beneath another limit's refusal, a longer window would contradict its `Retry-After`.
-        let shows_state = !self.is_allowed() || !headers.contains_key(RETRY_AFTER);
-        let renamed = self.clone().avoiding(|name| names_policy(headers, name));
-        renamed.append_fields(headers, shows_state);
     }
 
-    fn append_fields(&self, headers: &mut HeaderMap, shows_state: bool) {
-        let mut policies = List::new();
-        self.policies.iter().for_each(|each| policies.quota(each));
-        headers.append(&POLICY, policies.finish());
-        if shows_state {
-            let mut states = List::new();
-            match self.is_allowed() {
-                true => self.policies.iter().for_each(|each| states.state(each)),
-                false => self.violated().for_each(|each| states.state(each)),
+    #[cold]
+    fn join_other_policies(&self, headers: &mut HeaderMap) {
+        let renamed = self.clone().avoiding(|name| names_policy(headers, name));
+        headers.append(&POLICY, renamed.policy_field());
+        // Beneath another limit's refusal, a longer window would contradict its `Retry-After`.
+        if !self.is_allowed() || !headers.contains_key(RETRY_AFTER) {
+            headers.append(&RATELIMIT, renamed.state_field());
+        }
+    }
+
+    /// It seldom differs from one response to the next, so each thread keeps its last.
+    fn policy_field(&self) -> HeaderValue {
+        thread_local! {
+            static LAST: RefCell<Option<(Verdict, HeaderValue)>> = const { RefCell::new(None) };
+        }
+        LAST.with_borrow_mut(|last| match last {
+            Some((verdict, field)) if verdict.quotas().eq(self.quotas()) => field.clone(),
+            _ => {
+                let field = list(self.policies.iter(), write_quota);
+                last.insert((self.clone(), field)).1.clone()
             }
-            headers.append(&RATELIMIT, states.finish());
+        })
+    }
+
+    fn quotas(&self) -> impl Iterator<Item = (&str, Quota)> {
+        (self.policies.iter()).map(|policy| (&*policy.name, policy.decision.quota()))
+    }
+
+    fn state_field(&self) -> HeaderValue {
+        match self.is_allowed() {
+            true => list(self.policies.iter(), write_state),
+            false => list(self.violated(), write_state),
         }
     }
 }
 
-/// An RFC 9651 list of strings with integer parameters. No quota's figures exceed its 15 digits.
-struct List(Vec<u8>);
-
-impl List {
-    fn new() -> Self {
-        Self(Vec::with_capacity(64))
+/// An RFC 9651 list of names with integer parameters. No quota's figures exceed its 15 digits.
+fn list<'a>(
+    policies: impl Iterator<Item = &'a Policy>,
+    write_parameters: impl Fn(&mut Vec<u8>, &Decision),
+) -> HeaderValue {
+    thread_local! {
+        static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
     }
-
-    fn quota(&mut self, policy: &Policy) {
-        let (count, seconds) = in_whole_seconds(policy.decision.quota());
-        self.item(&policy.name);
-        self.parameter(b'q', count);
-        self.parameter(b'w', seconds);
-    }
-
-    /// Draft 12 reads `a` and `w`, and drafts 8 to 11 read `r` and `t`.
-    fn state(&mut self, policy: &Policy) {
-        let remaining = policy.decision.remaining();
-        let seconds = window(&policy.decision).map(whole_seconds);
-        self.item(&policy.name);
-        for (remaining_key, window_key) in [(b'a', b'w'), (b'r', b't')] {
-            self.parameter(remaining_key, remaining);
-            if let Some(seconds) = seconds {
-                self.parameter(window_key, seconds);
+    TEXT.with_borrow_mut(|text| {
+        text.clear();
+        for policy in policies {
+            if !text.is_empty() {
+                text.extend_from_slice(b", ");
             }
+            text.push(b'"');
+            text.extend_from_slice(policy.name.as_bytes());
+            text.push(b'"');
+            write_parameters(text, &policy.decision);
+        }
+        HeaderValue::from_bytes(text).expect("names are printable")
+    })
+}
+
+fn write_quota(text: &mut Vec<u8>, decision: &Decision) {
+    let (count, seconds) = in_whole_seconds(decision.quota());
+    write_parameter(text, b'q', itoa::Buffer::new().format(count));
+    write_parameter(text, b'w', itoa::Buffer::new().format(seconds));
+}
+
+/// Draft 12 reads `a` and `w`, and drafts 8 to 11 read `r` and `t`.
+fn write_state(text: &mut Vec<u8>, decision: &Decision) {
+    let [mut remaining, mut seconds] = [itoa::Buffer::new(); 2];
+    let remaining = remaining.format(decision.remaining());
+    let seconds = window(decision).map(|window| seconds.format(whole_seconds(window)));
+    for (remaining_key, window_key) in [(b'a', b'w'), (b'r', b't')] {
+        write_parameter(text, remaining_key, remaining);
+        if let Some(seconds) = seconds {
+            write_parameter(text, window_key, seconds);
         }
     }
+}
 
-    fn item(&mut self, name: &str) {
-        if !self.0.is_empty() {
-            self.0.extend_from_slice(b", ");
-        }
-        self.0.push(b'"');
-        self.0.extend_from_slice(name.as_bytes());
-        self.0.push(b'"');
-    }
-
-    fn parameter(&mut self, key: u8, value: u64) {
-        self.0.extend_from_slice(&[b';', key, b'=']);
-        (self.0).extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-    }
-
-    fn finish(mut self) -> HeaderValue {
-        self.0.shrink_to_fit();
-        HeaderValue::from_maybe_shared(Bytes::from(self.0)).expect("names are printable")
-    }
+#[inline]
+fn write_parameter(text: &mut Vec<u8>, key: u8, digits: &str) {
+    text.extend_from_slice(&[b';', key, b'=']);
+    text.extend_from_slice(digits.as_bytes());
 }
 
 /// How long the client must make do with what remains. For a refusal that is its wait, since
