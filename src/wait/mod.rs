@@ -4,7 +4,7 @@ mod bell;
 mod keyed;
 mod line;
 mod queue;
-mod waiter;
+pub(crate) mod waiter;
 
 use std::ops::DerefMut;
 use std::sync::PoisonError;

@@ -1,21 +1,39 @@
 //! One run of a race, and what its callers saw.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use tidegate_model::Admission;
+
 use super::key::LIVE_KEYS;
-use super::subject::AnyLimiter;
-use super::{PERIOD, Race, Step, Subject};
-use crate::{Decision, ManualClock, Reason, sync, tuning};
+use super::subject::{AnyLimiter, AnyReceipt, Options};
+use super::{PERIOD, Race, Step, Subject, limit};
+use crate::{Decision, ManualClock, Reason, all, sync, tuning};
 
-const START: u64 = 1000 * PERIOD;
+pub const START: u64 = 1000 * PERIOD;
 
-/// A finished check.
+/// What a call did to its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Under a plan with this count, if any.
+    Check(Option<u64>),
+    Peek,
+    /// Its group was refused, so it should have done nothing.
+    Withdrawn,
+    Settle(Admission),
+    Reset,
+    /// The count, for every key.
+    SetQuota(u64),
+}
+
+/// A finished call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Seen {
+    pub op: Op,
     pub key: u64,
     pub cost: u64,
     /// The times between which the check must seem to take effect.
@@ -24,6 +42,7 @@ pub struct Seen {
     pub refusal: Option<Reason>,
     pub remaining: u64,
     pub retry_after: Option<Duration>,
+    pub delay: Duration,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,7 +64,11 @@ impl Outcome {
     }
 
     pub fn keys(&self) -> BTreeSet<u64> {
-        self.all().map(|seen| seen.key).collect()
+        (self
+            .all()
+            .filter(|seen| !matches!(seen.op, Op::SetQuota(_))))
+        .map(|seen| seen.key)
+        .collect()
     }
 }
 
@@ -66,6 +89,8 @@ struct World {
     limiter: Box<dyn AnyLimiter>,
     clock: ManualClock,
     threads: Vec<Vec<Step>>,
+    count: u64,
+    receipt: Cell<Option<(u64, Admission, AnyReceipt)>>,
 }
 
 pub fn run(race: &Race, subject: Subject) -> Outcome {
@@ -78,9 +103,17 @@ pub fn run(race: &Race, subject: Subject) -> Outcome {
 
 fn observe(race: &Race, subject: Subject) -> Outcome {
     let clock = ManualClock::new(UNIX_EPOCH + Duration::from_nanos(START));
+    let options = Options {
+        count: race.count,
+        cap: race.cap,
+        is_adjustable: race.changes_quota(),
+        has_two_limits: race.has_groups(),
+    };
     // Not dropped by a panic, as other threads are then stopped in the middle of a check.
     let world = ManuallyDrop::new(Rc::new(World {
-        limiter: subject.build(race, &clock),
+        limiter: subject.build(options, &clock),
+        count: race.count,
+        receipt: Cell::new(None),
         clock,
         threads: race.threads.clone(),
     }));
@@ -121,25 +154,80 @@ impl World {
     fn follow(&self, steps: &[Step], mut now: u64, drift: u64) -> Vec<Seen> {
         let mut seen = Vec::new();
         for &step in steps {
-            let mut record = |(key, cost): (u64, u64), decision: Decision| {
-                // An admission is exact only to the clock's precision. A refusal gets no such leeway.
-                let leeway = u64::from(decision.is_allowed()) * sync::simulated_lag_nanos();
-                seen.push(Seen {
-                    key,
-                    cost,
-                    earliest: now - leeway,
-                    latest: now + drift,
-                    refusal: decision.reason(),
-                    remaining: decision.remaining(),
-                    retry_after: decision.retry_after(),
-                });
+            let unanswered = |op: Op, key: u64, cost: u64| Seen {
+                op,
+                key,
+                cost,
+                earliest: now,
+                latest: now + drift,
+                refusal: None,
+                remaining: 0,
+                retry_after: None,
+                delay: Duration::ZERO,
             };
+            let answered = |op: Op, key: u64, cost: u64, decision: Decision| Seen {
+                // An admission is exact only to the clock's precision. A refusal gets no such leeway.
+                earliest: now - u64::from(decision.is_allowed()) * sync::simulated_lag_nanos(),
+                refusal: decision.reason(),
+                remaining: decision.remaining(),
+                retry_after: decision.retry_after(),
+                delay: decision.delay(),
+                ..unanswered(op, key, cost)
+            };
+            let checked = |key, cost, decision| answered(Op::Check(None), key, cost, decision);
+            let limiter = &self.limiter;
             match step {
-                Step::Check(key, cost) => record((key, cost), self.limiter.check(key, cost)),
+                Step::Check(key, cost) => seen.push(checked(key, cost, limiter.check(key, cost))),
                 Step::Batch(requests) => {
-                    let decisions = self.limiter.check_batch(requests);
+                    let decisions = limiter.check_batch(requests);
                     assert_eq!(decisions.len(), requests.len());
-                    (requests.iter().zip(decisions)).for_each(|(&asked, got)| record(asked, got));
+                    let answers = requests.iter().zip(decisions);
+                    seen.extend(answers.map(|(&(key, cost), got)| checked(key, cost, got)));
+                }
+                Step::Peek(key, cost) => {
+                    let decision = limiter.limit(key, None).peek(cost);
+                    seen.push(answered(Op::Peek, key, cost, decision));
+                }
+                Step::Group(first, second) => {
+                    let keys = [first, second];
+                    let group = all(keys
+                        .map(|key| limiter.limit(key, None))
+                        .into_iter()
+                        .collect::<Vec<_>>())
+                    .check();
+                    for (key, &decision) in keys.into_iter().zip(group.decisions()) {
+                        seen.push(match group.is_allowed() {
+                            true => checked(key, 1, decision),
+                            false => unanswered(Op::Withdrawn, key, 1),
+                        });
+                    }
+                }
+                Step::Take(key, cost) => {
+                    let receipt = limiter.take(key, cost);
+                    seen.push(checked(key, cost, receipt.decision().decisions()[0]));
+                    let admission = Admission {
+                        time_ns: now,
+                        cost,
+                        limit: limit(self.count),
+                    };
+                    self.receipt.set(Some((key, admission, receipt)));
+                }
+                Step::Settle(cost) => {
+                    let (key, admission, receipt) = self.receipt.take().expect("a receipt is held");
+                    receipt.settle(cost);
+                    seen.push(unanswered(Op::Settle(admission), key, cost));
+                }
+                Step::Reset(key) => {
+                    limiter.limit(key, None).reset();
+                    seen.push(unanswered(Op::Reset, key, 0));
+                }
+                Step::CheckUnder(key, cost, count) => {
+                    let decision = limiter.limit(key, Some(count)).check_n(cost);
+                    seen.push(answered(Op::Check(Some(count)), key, cost, decision));
+                }
+                Step::SetQuota(count) => {
+                    limiter.set_quota(count);
+                    seen.push(unanswered(Op::SetQuota(count), 0, 0));
                 }
                 Step::Wait(nanos) => {
                     now += nanos;
@@ -164,7 +252,7 @@ fn waited(steps: &[Step]) -> u64 {
 
 fn times(race: &Race) -> Vec<u64> {
     let (mut now, mut times, mut lags) = (START, vec![START], vec![0]);
-    for step in race.before.iter().chain(race.threads.iter().flatten()) {
+    for step in race.steps() {
         match *step {
             Step::Wait(nanos) => {
                 now += nanos;

@@ -4,17 +4,20 @@ mod execution;
 mod key;
 mod promise;
 mod subject;
+mod waiting;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 pub use subject::Subject;
 pub use tidegate_model::Algorithm;
 use tidegate_model::{Limit, Model};
+pub use waiting::{Turn, Waiting};
 
 use crate::WhenFull;
-use crate::sync::Reclaim;
+use crate::sync::{self, Reclaim};
 
 /// Every quota's period, in nanoseconds. A race starts at a multiple of it.
 pub const PERIOD: u64 = 120_000_000;
@@ -30,6 +33,20 @@ pub enum Step {
     Check(u64, u64),
     /// Checks keys and costs in one call.
     Batch(&'static [(u64, u64)]),
+    /// Peeks at a key and a cost.
+    Peek(u64, u64),
+    /// Checks a cost of one for each of two keys, as a group.
+    Group(u64, u64),
+    /// Checks a key and a cost, and keeps the receipt. Only once, and before the race.
+    Take(u64, u64),
+    /// Settles that receipt at this cost.
+    Settle(u64),
+    /// Resets a key.
+    Reset(u64),
+    /// Checks a key and a cost under a plan with this count.
+    CheckUnder(u64, u64, u64),
+    /// Gives the limiter a quota with this count.
+    SetQuota(u64),
     /// Moves the clock on. Only one racing thread may.
     Wait(u64),
     /// Makes this thread's quick readings of the clock trail by so much, as the fast clock's do.
@@ -38,7 +55,8 @@ pub enum Step {
     Collect,
 }
 
-/// Threads that race on one limiter. Afterwards, every key is probed for what it has left.
+/// Threads that race on one limiter, which is `Adjustable` if a step changes its quota. Afterwards,
+/// every key is probed for what it has left.
 #[derive(Clone)]
 #[must_use = "call `check` to run the race"]
 pub struct Race {
@@ -125,19 +143,12 @@ impl Race {
         });
         let outcomes = OUTCOMES.take();
         let schedules: u64 = outcomes.values().sum();
-        let model = std::thread::current();
-        println!(
-            "{}, {subject:?}: {schedules} schedules, {} outcomes, bound {bound}, {:.1?}",
-            model.name().unwrap_or_default(),
-            outcomes.len(),
-            started.elapsed(),
-        );
+        report(subject, schedules, outcomes.len(), bound, started);
         for outcome in outcomes.keys() {
             if let Err(fault) = promise::judge(self, subject, outcome) {
                 panic!("{subject:?} broke its promise: {fault}\n{outcome}");
             }
         }
-        assert!(schedules > 1, "the threads share nothing");
         if self.reclaim == Reclaim::ByEpoch {
             let freed = outcomes.keys().any(|outcome| outcome.freed_in_race);
             assert!(freed, "no schedule freed anything during the race");
@@ -145,8 +156,37 @@ impl Race {
     }
 
     fn model(&self, subject: Subject) -> Model {
-        Model::new(subject.algorithm(), Limit::new(self.count, PERIOD))
+        Model::new(subject.algorithm(), limit(self.count))
     }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.before.iter().chain(self.threads.iter().flatten())
+    }
+
+    fn has(&self, kind: fn(&Step) -> bool) -> bool {
+        self.steps().any(kind)
+    }
+
+    fn has_groups(&self) -> bool {
+        self.has(|step| matches!(step, Step::Group(..)))
+    }
+
+    fn changes_quota(&self) -> bool {
+        self.has(|step| matches!(step, Step::CheckUnder(..) | Step::SetQuota(_)))
+    }
+}
+
+fn limit(count: u64) -> Limit {
+    Limit::new(count, PERIOD)
+}
+
+fn report(subject: Subject, schedules: u64, outcomes: usize, bound: usize, started: Instant) {
+    println!(
+        "{}, {subject:?}: {schedules} schedules, {outcomes} outcomes, bound {bound}, {:.1?}",
+        std::thread::current().name().unwrap_or_default(),
+        started.elapsed(),
+    );
+    assert!(schedules > 1, "the threads share nothing");
 }
 
 /// Runs `model` under every schedule within the bound, which `LOOM_MAX_PREEMPTIONS` overrides.
@@ -158,6 +198,13 @@ pub fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) -> 
     loom.max_branches = 20_000;
     // Loom passes silently when either cuts it short.
     (loom.max_duration, loom.max_permutations) = (None, None);
-    loom.check(model);
+    let model = Arc::new(model);
+    loom.check(move || {
+        let model = Arc::clone(&model);
+        match sync::NEEDS_LARGE_STACKS {
+            true => sync::spawn(move || model())(),
+            false => model(),
+        }
+    });
     bound
 }

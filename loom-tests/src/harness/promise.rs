@@ -1,13 +1,15 @@
 //! What an outcome must satisfy: a one-at-a-time order of the exact model, or the weaker promise
-//! of the striped limiter or of a full map.
+//! of the striped limiter, of a group or of a full map.
 //!
 //! Under the memory model, calls are ordered only within a thread and by its start and end. So
 //! every merge of the threads' calls is a candidate.
 
-use tidegate_model::{Call, Figures, Model, linearize};
+use std::collections::BTreeSet;
 
-use super::execution::{Outcome, Seen};
-use super::{Race, Subject};
+use tidegate_model::{Algorithm, Model};
+
+use super::execution::{Op, Outcome, Seen};
+use super::{PERIOD, Race, Subject, limit};
 use crate::{Reason, WhenFull};
 
 pub fn judge(race: &Race, subject: Subject, outcome: &Outcome) -> Result<(), String> {
@@ -21,52 +23,103 @@ pub fn judge(race: &Race, subject: Subject, outcome: &Outcome) -> Result<(), Str
         _ => 0,
     };
     for key in outcome.keys() {
+        if subject.algorithm() == Algorithm::LeakyBucket
+            && race.has_groups()
+            && outcome.times.len() == 1
+        {
+            judge_places(race, outcome, key)?;
+        }
         let most = restarts_left * usize::from(race.protected_key != Some(key));
         let orders = orders(race, subject, outcome, key);
         let fits = |restarts: &usize| {
-            (orders.iter()).any(|calls| fits(&fresh, calls, &outcome.times, *restarts))
+            (orders.iter()).any(|calls| fits(&fresh, race.count, calls, &outcome.times, *restarts))
         };
         restarts_left -= ((0..=most).find(fits)).ok_or(format!("key {key} fits no order"))?;
     }
     Ok(())
 }
 
-/// Whether `calls` fit the model in this order, if the key may start afresh so many times.
-fn fits(fresh: &Model, calls: &[Call], times: &[u64], restarts: usize) -> bool {
-    match restarts {
-        0 => linearize(fresh, calls, times).is_ok(),
-        _ => (0..=calls.len()).any(|at| {
-            fits(fresh, &calls[..at], times, 0) && fits(fresh, &calls[at..], times, restarts - 1)
-        }),
+/// A call that the model has to explain.
+#[derive(Clone, Copy)]
+struct Call {
+    seen: Seen,
+    with_figures: bool,
+}
+
+/// Whether `calls` fit the model in this order, each at one of `times`, if the limiter's quota is
+/// `count` and the key may start afresh so many times.
+fn fits(model: &Model, count: u64, calls: &[Call], times: &[u64], restarts: usize) -> bool {
+    let [call, rest @ ..] = calls else {
+        return true;
+    };
+    if let Op::SetQuota(count) = call.seen.op {
+        return fits(model, count, rest, times, restarts);
     }
+    let window = call.seen.earliest.max(model.now_ns())..=call.seen.latest;
+    let fits_at = |&time: &u64| {
+        explain(model, count, call, time)
+            .is_some_and(|next| fits(&next, count, rest, times, restarts))
+    };
+    let fits_afresh = || {
+        let mut fresh = model.clone();
+        fresh.reset(0);
+        fits(&fresh, count, calls, times, restarts - 1)
+    };
+    (times.iter().filter(|time| window.contains(time))).any(fits_at)
+        || (restarts > 0 && fits_afresh())
+}
+
+/// The key after `call` takes effect at `time`, if that gives what the caller saw.
+fn explain(before: &Model, count: u64, call: &Call, time: u64) -> Option<Model> {
+    let (seen, mut model) = (call.seen, before.under(before.limit(), time));
+    let expected = match seen.op {
+        Op::Check(plan) => model.check_under(limit(plan.unwrap_or(count)), time, seen.cost),
+        Op::Peek => model.under(limit(count), time).peek(time, seen.cost),
+        Op::Settle(admission) => {
+            model.settle(time, admission, seen.cost);
+            return Some(model);
+        }
+        Op::Reset => {
+            model.reset(time);
+            return Some(model);
+        }
+        Op::Withdrawn | Op::SetQuota(_) => return Some(model),
+    };
+    let wait = seen.retry_after.map(|wait| wait.as_nanos() as u64);
+    let is_cautious = seen.remaining <= expected.remaining
+        && wait.is_some() == expected.retry_after_ns.is_some()
+        && wait >= expected.retry_after_ns;
+    (expected.allowed == seen.refusal.is_none() && (is_cautious || !call.with_figures))
+        .then_some(model)
 }
 
 /// Every order of the calls on `key` that the model has to explain.
 fn orders(race: &Race, subject: Subject, outcome: &Outcome, key: u64) -> Vec<Vec<Call>> {
     let is_striped = subject == Subject::Striped;
-    // A stripe loses tokens only as time passes. Until then, it is exact outside a race.
-    let time_passed = outcome.times.len() > 1;
+    let may_refuse = is_striped || race.has_groups();
+    // Until time passes, a stripe loses no tokens and a group can undo all that it charged. They are
+    // then exact outside a race, but for a leaky bucket's places and a changed quota.
+    let may_lose = outcome.times.len() > 1
+        || subject.algorithm() == Algorithm::LeakyBucket
+        || race.changes_quota();
     let is_excused = |seen: &Seen, racing: bool| match seen.refusal {
         None => false,
         Some(Reason::TooManyKeys) => race.cap.is_some(),
-        Some(_) => is_striped && (racing || time_passed),
+        Some(_) => may_refuse && (racing || may_lose),
     };
     let calls = |checks: &[Seen], racing: bool| -> Vec<Call> {
+        let with_figures = !(is_striped && racing);
         (checks.iter())
-            .filter(|seen| seen.key == key && !is_excused(seen, racing))
-            .map(|seen| call(seen, !(is_striped && racing)))
+            .filter(|seen| seen.key == key || matches!(seen.op, Op::SetQuota(_)))
+            .filter(|seen| !is_excused(seen, racing))
+            .map(|&seen| Call { seen, with_figures })
             .collect()
     };
     let (before, after) = (calls(&outcome.before, false), calls(&outcome.after, false));
     let threads = outcome.threads.iter().map(|checks| calls(checks, true));
-    let mut orders = merges(&threads.collect::<Vec<_>>());
-    for order in &mut orders {
-        *order = [&before[..], order, &after].concat();
-        for (stamp, call) in (0..).zip(order) {
-            (call.start, call.end) = (stamp, stamp);
-        }
-    }
-    orders
+    (merges(&threads.collect::<Vec<_>>()).iter())
+        .map(|order| [&before[..], order, &after].concat())
+        .collect()
 }
 
 fn merges(threads: &[Vec<Call>]) -> Vec<Vec<Call>> {
@@ -84,20 +137,25 @@ fn merges(threads: &[Vec<Call>]) -> Vec<Vec<Call>> {
     orders
 }
 
-fn call(seen: &Seen, with_figures: bool) -> Call {
-    Call {
-        key: seen.key,
-        cost: seen.cost,
-        earliest_ns: seen.earliest,
-        latest_ns: seen.latest,
-        start: 0,
-        end: 0,
-        allowed: seen.refusal.is_none(),
-        figures: with_figures.then_some(Figures {
-            remaining: seen.remaining,
-            retry_after_ns: seen.retry_after.map(|wait| wait.as_nanos() as u64),
-        }),
+/// While time stands still, each place in a leaky bucket is given out once.
+fn judge_places(race: &Race, outcome: &Outcome, key: u64) -> Result<(), String> {
+    let place_nanos = PERIOD / race.count;
+    let mut given = BTreeSet::new();
+    for seen in outcome
+        .all()
+        .filter(is_charge)
+        .filter(|seen| seen.key == key)
+    {
+        let first = seen.delay.as_nanos() as u64 / place_nanos;
+        if !(first..first + seen.cost).all(|place| given.insert(place)) {
+            return Err(format!("key {key} gave one place to two requests"));
+        }
     }
+    Ok(())
+}
+
+fn is_charge(seen: &&Seen) -> bool {
+    matches!(seen.op, Op::Check(_)) && seen.refusal.is_none() && seen.cost > 0
 }
 
 fn judge_cap(
@@ -106,7 +164,6 @@ fn judge_cap(
     max_keys: usize,
     when_full: WhenFull,
 ) -> Result<(), String> {
-    let is_charge = |seen: &&Seen| seen.refusal.is_none() && seen.cost > 0;
     if outcome.held_keys >= max_keys + outcome.threads.len() {
         return Err("more keys are held than the race excuses".into());
     }

@@ -1,15 +1,17 @@
 //! The limiters under test, behind one interface.
 
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_model::Algorithm;
 
+use super::PERIOD;
 use super::key::BoxedKey;
-use super::{PERIOD, Race};
 use crate::{
-    Decision, FixedWindow, KeyedLimiter, LeakyBucket, Limiter, ManualClock, Quota,
-    SlidingWindowCounter, SlidingWindowLog, StripedLimiter, TokenBucket, WhenFull,
+    Adjustable, Decision, FixedWindow, Group, KeyedLimiter, LeakyBucket, Limit, Limiter,
+    ManualClock, Quota, Receipt, Refundable, SlidingWindowCounter, SlidingWindowLog,
+    StripedLimiter, TokenBucket, WhenFull, all,
 };
 
 /// More keys than any model uses.
@@ -17,14 +19,22 @@ const NO_CAP: (usize, WhenFull) = (100, WhenFull::DropLeastOwing);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subject {
-    /// A `Limiter`. It ignores keys, so give it only one.
+    /// A `Limiter`. Give it one key, or for a group an odd and an even one, which get one each.
     Single(Algorithm),
     /// A `KeyedLimiter` with integer keys.
     Inline(Algorithm),
     /// A `KeyedLimiter` with boxed keys.
     Boxed(Algorithm),
-    /// A `StripedLimiter` with two stripes. It ignores keys too.
+    /// A `StripedLimiter` with two stripes. It ignores keys.
     Striped,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub count: u64,
+    pub cap: Option<(usize, WhenFull)>,
+    pub is_adjustable: bool,
+    pub has_two_limits: bool,
 }
 
 impl Subject {
@@ -35,45 +45,140 @@ impl Subject {
         }
     }
 
-    pub(super) fn build(self, race: &Race, clock: &ManualClock) -> Box<dyn AnyLimiter> {
-        let quota = Quota::new(race.count, Duration::from_nanos(PERIOD)).unwrap();
-        let cap = race.cap.unwrap_or(NO_CAP);
+    pub(super) fn build(self, options: Options, clock: &ManualClock) -> Box<dyn AnyLimiter> {
+        let quota = quota(options.count);
         let (bucket, log) = (TokenBucket::new(quota), SlidingWindowLog::new(quota));
+        let counter = SlidingWindowCounter::new(quota);
         macro_rules! build {
             ($algorithm:expr) => {
                 match self {
-                    Self::Single(_) => Box::new(Limiter::with_clock($algorithm, clock)),
-                    Self::Inline(_) => keyed::<u64>($algorithm, cap, clock),
-                    Self::Boxed(_) => keyed::<BoxedKey>($algorithm, cap, clock),
+                    Self::Single(_) => singles($algorithm, options, clock),
+                    Self::Inline(_) => keyed::<u64>($algorithm, options, clock),
+                    Self::Boxed(_) => keyed::<BoxedKey>($algorithm, options, clock),
                     Self::Striped => Box::new(StripedLimiter::with_clock(quota, clock)),
                 }
             };
         }
-        match self.algorithm() {
-            Algorithm::TokenBucket => build!(bucket),
-            Algorithm::IntervalTokenBucket => build!(bucket.interval_refill(true)),
-            Algorithm::LeakyBucket => build!(LeakyBucket::new(quota)),
-            Algorithm::FixedWindow => build!(FixedWindow::new(quota)),
-            Algorithm::SlidingWindowCounter => build!(SlidingWindowCounter::new(quota)),
-            Algorithm::SlidingWindowLog => build!(log),
-            Algorithm::SlidingWindowLogWithRefusals => build!(log.log_refused(true)),
+        match (self.algorithm(), options.is_adjustable) {
+            (Algorithm::TokenBucket, false) => build!(bucket),
+            (Algorithm::IntervalTokenBucket, false) => build!(bucket.interval_refill(true)),
+            (Algorithm::LeakyBucket, false) => build!(LeakyBucket::new(quota)),
+            (Algorithm::FixedWindow, false) => build!(FixedWindow::new(quota)),
+            (Algorithm::SlidingWindowCounter, false) => build!(counter),
+            (Algorithm::SlidingWindowLog, false) => build!(log),
+            (Algorithm::SlidingWindowLogWithRefusals, false) => build!(log.log_refused(true)),
+            (Algorithm::TokenBucket, true) => build!(Adjustable::new(bucket)),
+            (Algorithm::SlidingWindowCounter, true) => build!(Adjustable::new(counter)),
+            (Algorithm::SlidingWindowLog, true) => build!(Adjustable::new(log)),
+            (_, true) => panic!("only one algorithm for each kind of cell is made adjustable"),
         }
     }
 }
 
+fn quota(count: u64) -> Quota {
+    Quota::new(count, Duration::from_nanos(PERIOD)).unwrap()
+}
+
+fn singles(algorithm: impl Plans, options: Options, clock: &ManualClock) -> Box<dyn AnyLimiter> {
+    let limiter = |_| Arc::new(Limiter::with_clock(algorithm, clock));
+    let count = 1 + usize::from(options.has_two_limits);
+    Box::new((0..count).map(limiter).collect::<Vec<_>>())
+}
+
 fn keyed<K: Key>(
-    algorithm: impl crate::Algorithm,
-    (max_keys, when_full): (usize, WhenFull),
+    algorithm: impl Plans,
+    options: Options,
     clock: &ManualClock,
 ) -> Box<dyn AnyLimiter> {
+    let (max_keys, when_full) = options.cap.unwrap_or(NO_CAP);
     let builder = KeyedLimiter::<K, _>::builder(algorithm).clock(clock);
-    Box::new(builder.max_keys(max_keys).when_full(when_full).build())
+    Box::new(Arc::new(
+        builder.max_keys(max_keys).when_full(when_full).build(),
+    ))
 }
 
 trait Key: From<u64> + Clone + Hash + Eq + Send + Sync + 'static {}
 
 impl Key for u64 {}
 impl Key for BoxedKey {}
+
+type OwnedKey<K, A> = crate::Key<Arc<KeyedLimiter<K, A>>, Box<K>>;
+
+/// What only an adjustable algorithm can do.
+trait Plans: crate::Algorithm {
+    fn under<K: Key>(_: OwnedKey<K, Self>, _: Quota) -> OwnedKey<K, Self> {
+        unreachable!()
+    }
+
+    fn set_quota(_: &Limiter<Self>, _: Quota) {
+        unreachable!()
+    }
+
+    fn set_keyed_quota<K: Key>(_: &KeyedLimiter<K, Self>, _: Quota) {
+        unreachable!()
+    }
+}
+
+impl Plans for TokenBucket {}
+impl Plans for LeakyBucket {}
+impl Plans for FixedWindow {}
+impl Plans for SlidingWindowCounter {}
+impl Plans for SlidingWindowLog {}
+
+impl<A: crate::Algorithm> Plans for Adjustable<A> {
+    fn under<K: Key>(key: OwnedKey<K, Self>, plan: Quota) -> OwnedKey<K, Self> {
+        key.under(plan)
+    }
+
+    fn set_quota(limiter: &Limiter<Self>, quota: Quota) {
+        limiter.set_quota(quota);
+    }
+
+    fn set_keyed_quota<K: Key>(limiter: &KeyedLimiter<K, Self>, quota: Quota) {
+        limiter.set_quota(quota);
+    }
+}
+
+/// A `Limiter` or a `Key`.
+pub(super) trait AnyLimit: Limit {
+    fn check_n(&self, cost: u64) -> Decision;
+    fn peek(&self, cost: u64) -> Decision;
+    fn reset(&self);
+}
+
+/// No model settles a leaky bucket.
+impl Refundable for dyn AnyLimit {}
+
+pub(super) type AnyGroup = Group<Vec<Box<dyn AnyLimit>>>;
+pub(super) type AnyReceipt = Receipt<AnyGroup>;
+
+impl<A: Plans> AnyLimit for Arc<Limiter<A>> {
+    fn check_n(&self, cost: u64) -> Decision {
+        Limiter::check_n(self, cost)
+    }
+
+    fn peek(&self, cost: u64) -> Decision {
+        Limiter::peek(self, cost)
+    }
+
+    fn reset(&self) {
+        Limiter::reset(self);
+    }
+}
+
+impl<K: Key, A: Plans> AnyLimit for OwnedKey<K, A> {
+    fn check_n(&self, cost: u64) -> Decision {
+        Self::check_n(self, cost)
+    }
+
+    fn peek(&self, cost: u64) -> Decision {
+        Self::peek(self, cost)
+    }
+
+    fn reset(&self) {
+        Self::reset(self);
+    }
+}
 
 pub(super) trait AnyLimiter {
     fn check(&self, key: u64, cost: u64) -> Decision;
@@ -82,14 +187,37 @@ pub(super) trait AnyLimiter {
         panic!("only a keyed limiter takes a batch")
     }
 
+    /// Under a plan with this count, if any.
+    fn limit(&self, _key: u64, _plan: Option<u64>) -> Box<dyn AnyLimit> {
+        panic!("a striped limiter only checks")
+    }
+
+    fn set_quota(&self, _count: u64) {
+        panic!("a striped limiter only checks")
+    }
+
+    fn take(&self, key: u64, cost: u64) -> AnyReceipt {
+        let group = all(vec![self.limit(key, None)]);
+        group.take_n(cost).expect("the receipt's cost fits")
+    }
+
     fn held_and_dropped_keys(&self) -> (usize, usize) {
         (0, 0)
     }
 }
 
-impl<A: crate::Algorithm> AnyLimiter for Limiter<A> {
-    fn check(&self, _key: u64, cost: u64) -> Decision {
-        self.check_n(cost)
+impl<A: Plans> AnyLimiter for Vec<Arc<Limiter<A>>> {
+    fn check(&self, key: u64, cost: u64) -> Decision {
+        self[key as usize % self.len()].check_n(cost)
+    }
+
+    fn limit(&self, key: u64, plan: Option<u64>) -> Box<dyn AnyLimit> {
+        assert_eq!(plan, None, "only a key has a plan");
+        Box::new(Arc::clone(&self[key as usize % self.len()]))
+    }
+
+    fn set_quota(&self, count: u64) {
+        (self.iter()).for_each(|limiter| A::set_quota(limiter, quota(count)));
     }
 }
 
@@ -99,7 +227,7 @@ impl AnyLimiter for StripedLimiter {
     }
 }
 
-impl<K: Key, A: crate::Algorithm> AnyLimiter for KeyedLimiter<K, A> {
+impl<K: Key, A: Plans> AnyLimiter for Arc<KeyedLimiter<K, A>> {
     fn check(&self, key: u64, cost: u64) -> Decision {
         self.check_n(&K::from(key), cost)
     }
@@ -111,6 +239,18 @@ impl<K: Key, A: crate::Algorithm> AnyLimiter for KeyedLimiter<K, A> {
         let borrowed = requests.iter().map(|(key, cost)| (key, *cost));
         KeyedLimiter::check_batch(self, borrowed, |decision| decisions.push(decision));
         decisions
+    }
+
+    fn limit(&self, key: u64, plan: Option<u64>) -> Box<dyn AnyLimit> {
+        let key = Arc::clone(self).owned_key(K::from(key));
+        Box::new(match plan {
+            Some(count) => A::under(key, quota(count)),
+            None => key,
+        })
+    }
+
+    fn set_quota(&self, count: u64) {
+        A::set_keyed_quota(self, quota(count));
     }
 
     fn held_and_dropped_keys(&self) -> (usize, usize) {

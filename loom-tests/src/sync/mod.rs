@@ -67,19 +67,47 @@ pub fn execute<R>(threads: usize, reclaim: Reclaim, model: impl FnOnce() -> R) -
     result
 }
 
+/// Loom's own stacks are too small for a build without optimisation, which sets this.
+pub const NEEDS_LARGE_STACKS: bool = option_env!("TIDEGATE_LARGE_STACKS").is_some();
+
+/// Starts a loom thread, and returns the call that joins it.
+pub fn spawn<R: 'static>(work: impl FnOnce() -> R + 'static) -> impl FnOnce() -> R {
+    let work = OnOneThread(work);
+    let run = move || OnOneThread(work.into_inner()());
+    let thread = match NEEDS_LARGE_STACKS {
+        true => loom::thread::Builder::new()
+            .stack_size(1 << 16)
+            .spawn(run)
+            .unwrap(),
+        false => loom::thread::spawn(run),
+    };
+    || thread.join().unwrap().into_inner()
+}
+
+struct OnOneThread<T>(T);
+
+// SAFETY: loom runs all of its threads on one real thread.
+unsafe impl<T> Send for OnOneThread<T> {}
+
+impl<T> OnOneThread<T> {
+    fn into_inner(self) -> T {
+        self.0
+    }
+}
+
 /// Runs `work` on each of the execution's threads at once, and gives it the thread's index.
 pub fn race<R: 'static>(work: impl Fn(usize) -> R + Clone + 'static) -> Vec<R> {
     RACING.set(true);
-    let spawn = |index: usize| {
+    let start = |index: usize| {
         let work = work.clone();
-        loom::thread::spawn(move || {
+        spawn(move || {
             THREAD.with(|thread| thread.index.set(index));
             work(index)
         })
     };
-    let others: Vec<_> = (1..THREADS.get()).map(spawn).collect();
+    let others: Vec<_> = (1..THREADS.get()).map(start).collect();
     let mut results = vec![work(0)];
-    results.extend(others.into_iter().map(|other| other.join().unwrap()));
+    results.extend(others.into_iter().map(|join| join()));
     RACING.set(false);
     results
 }

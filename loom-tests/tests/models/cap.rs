@@ -74,6 +74,7 @@ fn strict_newcomer_races_a_recovered_key_for_its_place() {
 #[test]
 fn strict_newcomer_races_a_sweep() {
     Race::new(1)
+        .preemptions(2)
         .cap(1, RefuseNewKeys)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Check(B, 1)])

@@ -1,10 +1,12 @@
 //! The two shortcuts that judge by an old time: a batch's early reading, and the fast clock's
 //! trailing one.
 
-use tidegate_loom::harness::Step::{Batch, Check, Lag, Wait};
+use tidegate_loom::harness::Algorithm::SlidingWindowLog;
+use tidegate_loom::harness::Step::{Batch, Check, Lag, Settle, Take, Wait};
+use tidegate_loom::harness::Subject::Boxed;
 use tidegate_loom::harness::{PERIOD, RECOVERY, Race, SWEEP};
 
-use crate::{A, B, BOXED, every_keyed, every_single};
+use crate::{A, B, BOXED, check_every_single, every_keyed, every_single};
 
 #[test]
 fn an_early_reading_refuses_nothing_that_fits() {
@@ -34,15 +36,25 @@ fn an_early_reading_does_not_charge_a_pending_key_in_the_past() {
         .check(BOXED);
 }
 
-/// The batch rebuilds by its early reading, just after a rebuild that knew a later time.
+/// The key leaves in another thread's rebuild, and its first charge must then read the time again.
 #[test]
-fn an_early_reading_does_not_turn_a_table_back() {
+fn an_early_reading_does_not_revive_a_key_that_growth_dropped() {
     Race::new(1)
         .preemptions(1)
         .before([Check(A, 1)])
         .thread([Batch(&[(B, 1), (A, 1)])])
         .thread([Wait(RECOVERY), Check(B, 1)])
         .check(BOXED);
+}
+
+/// The refund drops the first entry as expired, though it had not at the batch's reading.
+#[test]
+fn an_early_reading_does_not_charge_a_rewritten_log_in_the_past() {
+    Race::new(3)
+        .before([Check(A, 1), Wait(PERIOD / 2), Take(A, 2)])
+        .thread([Batch(&[(A, 2)])])
+        .thread([Wait(PERIOD / 2), Settle(1)])
+        .check([Boxed(SlidingWindowLog)]);
 }
 
 #[test]
@@ -56,11 +68,11 @@ fn a_trailing_reading_refuses_nothing_that_fits() {
 
 #[test]
 fn a_trailing_reading_admits_no_extra_as_a_window_turns() {
-    Race::new(2)
+    let race = Race::new(2)
         .before([Wait(PERIOD - 1), Check(A, 1)])
         .thread([Lag(1), Check(A, 1), Check(A, 1)])
-        .thread([Wait(1), Check(A, 1)])
-        .check(every_single());
+        .thread([Wait(1), Check(A, 1)]);
+    check_every_single(race, 2);
 }
 
 #[test]

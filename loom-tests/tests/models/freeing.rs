@@ -2,7 +2,7 @@
 //! unless some schedule frees memory before the threads end. Each has a twin that frees too soon.
 
 use tidegate_loom::harness::Algorithm::{SlidingWindowLog, TokenBucket};
-use tidegate_loom::harness::Step::{Check, Collect, Wait};
+use tidegate_loom::harness::Step::{Check, CheckUnder, Collect, Wait};
 use tidegate_loom::harness::Subject::{Boxed, Single};
 use tidegate_loom::harness::{Race, SWEEP};
 use tidegate_loom::sync::Reclaim::{AtOnce, ByEpoch};
@@ -28,6 +28,25 @@ fn ring_is_replaced() -> Race {
         .before([Check(A, 1)])
         .thread([Check(A, 0)])
         .thread([Check(A, 1), Collect, Collect])
+}
+
+fn account_is_replaced() -> Race {
+    Race::new(2)
+        .preemptions(2)
+        .before([Check(A, 1)])
+        .thread([Check(A, 0)])
+        .thread([CheckUnder(A, 1, 3), Collect, Collect])
+}
+
+#[test]
+fn an_account_outlives_its_readers() {
+    (account_is_replaced().reclaim(ByEpoch)).check([Boxed(TokenBucket)]);
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn an_account_freed_too_soon_is_noticed() {
+    (account_is_replaced().reclaim(AtOnce)).check([Boxed(TokenBucket)]);
 }
 
 #[test]

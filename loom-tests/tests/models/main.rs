@@ -1,17 +1,22 @@
 //! The loom models. Run them with `scripts/loom`.
 
+mod amendments;
 mod cap;
 mod clock;
 mod freeing;
+mod groups;
 mod harness;
 mod map;
+mod plans;
 mod ring;
 mod single;
 mod striped;
+mod waiting;
 
 use tidegate_loom::harness::Algorithm::{
     self, SlidingWindowCounter, SlidingWindowLog, SlidingWindowLogWithRefusals, TokenBucket,
 };
+use tidegate_loom::harness::Race;
 use tidegate_loom::harness::Subject::{self, Boxed, Inline, Single};
 
 const A: u64 = 1;
@@ -33,10 +38,27 @@ const EACH_CELL: [Subject; 3] = [
 /// A word and a ring, for the longest races. Boxed keys make smaller tables.
 const BOXED: [Subject; 2] = [Boxed(TokenBucket), Boxed(SlidingWindowLog)];
 
+/// Each kind of cell, without a map.
+const SINGLES: [Subject; 3] = [
+    Single(TokenBucket),
+    Single(SlidingWindowCounter),
+    Single(SlidingWindowLog),
+];
+
 fn every_single() -> [Subject; 7] {
     Algorithm::ALL.map(Single)
 }
 
+/// A log of refusals writes on every check, which multiplies the schedules, so it gets a lower bound.
+fn check_every_single(race: Race, bound_for_refusals: usize) {
+    let [others @ .., logging_refusals] = every_single();
+    race.check(others);
+    race.preemptions(bound_for_refusals)
+        .check([logging_refusals]);
+}
+
+/// Every algorithm, and each kind of cell with both kinds of key.
 fn every_keyed() -> impl Iterator<Item = Subject> {
-    (Algorithm::ALL.into_iter()).flat_map(|algorithm| [Inline(algorithm), Boxed(algorithm)])
+    let inline = [TokenBucket, SlidingWindowCounter, SlidingWindowLog].map(Inline);
+    Algorithm::ALL.map(Boxed).into_iter().chain(inline)
 }

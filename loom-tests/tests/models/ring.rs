@@ -9,6 +9,7 @@ use crate::{A, B, LOGS};
 #[test]
 fn appends_race_for_free_slots() {
     Race::new(3)
+        .preemptions(2)
         .slack(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1), Check(A, 1)])

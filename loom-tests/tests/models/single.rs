@@ -3,7 +3,7 @@
 use tidegate_loom::harness::Step::{Check, Wait};
 use tidegate_loom::harness::{PERIOD, RECOVERY, Race};
 
-use crate::{A, every_single};
+use crate::{A, check_every_single, every_single};
 
 #[test]
 fn two_threads_share_the_last_tokens() {
@@ -20,18 +20,16 @@ fn one_of_three_threads_gets_the_last_token() {
         .thread([Check(A, 1)])
         .thread([Check(A, 1)])
         .thread([Check(A, 1)]);
-    let [others @ .., logging_refusals] = every_single();
-    race.check(others);
-    race.preemptions(2).check([logging_refusals]);
+    check_every_single(race, 1);
 }
 
 #[test]
 fn a_window_turns_over_during_checks() {
-    Race::new(2)
+    let race = Race::new(2)
         .before([Wait(PERIOD / 2), Check(A, 1)])
         .thread([Check(A, 1), Check(A, 1)])
-        .thread([Wait(PERIOD / 2), Check(A, 1)])
-        .check(every_single());
+        .thread([Wait(PERIOD / 2), Check(A, 1)]);
+    check_every_single(race, 2);
 }
 
 #[test]

@@ -1,0 +1,90 @@
+//! A key keeps what it has used while its quota changes.
+
+use tidegate_loom::WhenFull::DropLeastOwing;
+use tidegate_loom::harness::Algorithm::{SlidingWindowCounter, TokenBucket};
+use tidegate_loom::harness::Step::{Check, CheckUnder, Peek, Reset, SetQuota, Settle, Take, Wait};
+use tidegate_loom::harness::Subject::Boxed;
+use tidegate_loom::harness::{Race, SWEEP};
+
+use crate::{A, B, BOXED, SINGLES};
+
+#[test]
+fn two_plans_race_on_one_key() {
+    Race::new(4)
+        .before([Check(A, 1)])
+        .thread([CheckUnder(A, 1, 2)])
+        .thread([CheckUnder(A, 2, 3)])
+        .check(BOXED.into_iter().chain([Boxed(SlidingWindowCounter)]));
+}
+
+#[test]
+fn a_check_races_the_change_of_its_plan() {
+    Race::new(4)
+        .slack(1)
+        .before([Check(A, 1)])
+        .thread([Check(A, 1)])
+        .thread([CheckUnder(A, 1, 3)])
+        .check(BOXED);
+}
+
+#[test]
+fn a_new_quota_races_a_check() {
+    Race::new(2)
+        .before([Check(A, 1)])
+        .thread([Check(A, 1)])
+        .thread([SetQuota(3), Check(A, 2)])
+        .check(SINGLES);
+}
+
+#[test]
+fn a_peek_under_a_new_quota_races_a_check() {
+    Race::new(2)
+        .before([Check(A, 1), SetQuota(3)])
+        .thread([Peek(A, 1)])
+        .thread([Check(A, 2)])
+        .check(SINGLES);
+}
+
+#[test]
+fn each_amendment_races_a_change_of_plan() {
+    for amendment in [Settle(1), Settle(3), Reset(A)] {
+        Race::new(4)
+            .preemptions(2)
+            .before([Take(A, 2)])
+            .thread([amendment])
+            .thread([CheckUnder(A, 1, 3)])
+            .check(BOXED);
+    }
+}
+
+#[test]
+fn a_refund_of_a_surplus_races_a_change_back() {
+    Race::new(4)
+        .before([Take(A, 3), CheckUnder(A, 1, 1)])
+        .thread([Settle(2)])
+        .thread([Check(A, 2)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn an_adjustable_key_races_its_sweep() {
+    for step in [Check(A, 1), CheckUnder(A, 1, 3), Settle(2)] {
+        Race::new(2)
+            .preemptions(2)
+            .before([SetQuota(2), Take(A, 1), Wait(SWEEP)])
+            .thread([step])
+            .thread([Check(B, 0)])
+            .check(BOXED);
+    }
+}
+
+#[test]
+fn a_change_of_plan_races_the_dropping_of_its_key() {
+    Race::new(3)
+        .preemptions(2)
+        .cap(1, DropLeastOwing)
+        .before([Check(A, 1)])
+        .thread([CheckUnder(A, 1, 2)])
+        .thread([Check(B, 1)])
+        .check(BOXED);
+}
