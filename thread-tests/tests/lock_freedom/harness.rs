@@ -11,7 +11,7 @@ use tidegate_thread_tests::rig::{Recorder, Setup, Shape, Subject};
 use tidegate_thread_tests::{WhenFull, sync};
 
 /// For all of a rival's checks together. A thread that waits for the victim takes steps for ever.
-const STEP_BUDGET: usize = 5_000;
+pub const STEP_BUDGET: usize = 5_000;
 
 pub struct Scenario {
     pub name: &'static str,

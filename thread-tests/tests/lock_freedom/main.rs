@@ -3,6 +3,7 @@
 //! `cargo test -p tidegate-thread-tests --test lock_freedom -- --nocapture` prints the stopping
 //! points covered.
 
+mod amending;
 mod harness;
 mod keyed;
 mod unkeyed;
