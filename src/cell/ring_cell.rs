@@ -31,6 +31,15 @@ impl<'a> LogView<'a> {
         Self { loaded, entries }
     }
 
+    /// Whether the log is as it was loaded. A sealed ring never changes, but it is replaced.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        match self.entries.is_sealed() {
+            true => self.loaded.is_current(),
+            false => self.entries.is_current(),
+        }
+    }
+
     /// Adds an entry, unless the log has changed since it was loaded. It never needs room for
     /// more than `max_entries`.
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, SystemTime};
 
 use crate::sync::AtomicU64;
@@ -23,8 +23,8 @@ use crate::time::{Timestamp, saturating_nanos};
 /// clock.advance(Duration::from_secs(3600));
 /// assert!(limiter.check().is_allowed());
 /// ```
-// Relaxed throughout: the time only grows, so a thread that has acquired a state word reads a time
-// no older than its writer did.
+// The time only grows, so a thread that has acquired a state word reads a time no older than its
+// writer did.
 #[derive(Clone)]
 pub struct ManualClock(Arc<AtomicU64>);
 
@@ -38,14 +38,13 @@ impl ManualClock {
 
     /// Moves the clock to `time`, unless it is already later.
     pub fn set(&self, time: SystemTime) {
-        self.0
-            .fetch_max(Timestamp::from_system(time).nanos(), Relaxed);
+        let time = Timestamp::from_system(time).nanos();
+        self.update(|nanos| nanos.max(time));
     }
 
     /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
-        let later = |nanos: u64| Some(nanos.saturating_add(saturating_nanos(by)));
-        let _ = self.0.fetch_update(Relaxed, Relaxed, later);
+        self.update(|nanos| nanos.saturating_add(saturating_nanos(by)));
     }
 
     /// The current time.
@@ -54,7 +53,14 @@ impl ManualClock {
     }
 
     pub(super) fn timestamp(&self) -> Timestamp {
-        Timestamp::from_nanos(self.0.load(Relaxed))
+        // Acquire: pairs with the Release in `update`. A thread that reads a time then sees what was
+        // charged before the clock was moved there, and so does not judge an older state by it.
+        Timestamp::from_nanos(self.0.load(Acquire))
+    }
+
+    fn update(&self, later: impl Fn(u64) -> u64) {
+        // Release: pairs with the Acquire in `timestamp`.
+        let _ = (self.0).fetch_update(Release, Relaxed, |nanos| Some(later(nanos)));
     }
 }
 

@@ -44,7 +44,7 @@ impl Rule for Log {
         }
         let is_current = match judgement.append {
             Some(append) if request.charges() => log.append(append, self.quota.count()),
-            _ => log.entries.is_current(),
+            _ => log.is_current(),
         };
         stands(is_current, judgement.verdict)
     }
@@ -59,7 +59,7 @@ impl Rule for Log {
         let log = LogView::new(cell.load(&guard)?);
         let now = read_time().now;
         let before = Transcript::of(&log.entries).without_expired(now);
-        if !log.entries.is_current() {
+        if !log.is_current() {
             return Err(Retry::Raced);
         }
         let after = before.clone().amended(amendment, self.quota, now);

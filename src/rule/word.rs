@@ -77,7 +77,10 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         let state = cell.load()?;
         let level = self.level(state, read_time().now);
         let next = self.pack(Transition::amend(self, level, amendment));
-        stands(next == self.pack(level) || cell.replace(state, next), ())
+        match next == self.pack(level) {
+            true => stands(cell.holds(state), ()),
+            false => stands(cell.replace(state, next), ()),
+        }
     }
 }
 

@@ -180,10 +180,6 @@ macro_rules! arithmetic {
             pub fn fetch_add(&self, value: $integer, order: Ordering) -> $integer {
                 Value::decode(self.write(|code| code.fetch_add(value.encode(), order)))
             }
-
-            pub fn fetch_max(&self, value: $integer, order: Ordering) -> $integer {
-                Value::decode(self.write(|code| code.fetch_max(value.encode(), order)))
-            }
         }
     )*};
 }

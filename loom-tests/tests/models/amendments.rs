@@ -1,6 +1,8 @@
 //! A refund, an overdraw and a reset each take effect at one moment.
 
+use tidegate_loom::harness::Algorithm::{SlidingWindowLog, TokenBucket};
 use tidegate_loom::harness::Step::{self, Check, Peek, Reset, Settle, Take, Wait};
+use tidegate_loom::harness::Subject::Single;
 use tidegate_loom::harness::{PERIOD, Race, SWEEP};
 
 use crate::{A, B, BOXED, SINGLES};
@@ -36,6 +38,29 @@ fn a_peek_does_not_count_a_refill_that_another_thread_has_spent() {
         .thread([Peek(A, 1), Peek(A, 0)])
         .thread([Wait(2 * PERIOD), Check(A, 1)])
         .check(SINGLES);
+}
+
+#[test]
+fn a_peek_does_not_judge_a_replaced_ring_by_a_later_time() {
+    Race::new(2)
+        .preemptions(2)
+        .before([Check(A, 1)])
+        .thread([Peek(A, 2)])
+        .thread([Wait(PERIOD / 2), Check(A, 1), Wait(PERIOD / 2)])
+        .check([Single(SlidingWindowLog)]);
+}
+
+/// What the reset loaded has recovered by the time that it reads, but the later charges have not.
+#[test]
+fn a_stalled_reset_is_not_lost() {
+    for (algorithm, wait) in [(TokenBucket, 0), (SlidingWindowLog, PERIOD / 2)] {
+        Race::new(2)
+            .preemptions(2)
+            .before([Check(A, 1), Wait(wait)])
+            .thread([Reset(A)])
+            .thread([Check(A, 1), Check(A, 1), Wait(PERIOD / 2)])
+            .check([Single(algorithm)]);
+    }
 }
 
 #[test]

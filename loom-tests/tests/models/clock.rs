@@ -50,10 +50,10 @@ fn an_early_reading_does_not_revive_a_key_that_growth_dropped() {
 /// The refund drops the first entry as expired, though it had not at the batch's reading.
 #[test]
 fn an_early_reading_does_not_charge_a_rewritten_log_in_the_past() {
-    Race::new(3)
-        .before([Check(A, 1), Wait(PERIOD / 2), Take(A, 2)])
-        .thread([Batch(&[(A, 2)])])
-        .thread([Wait(PERIOD / 2), Settle(1)])
+    Race::new(2)
+        .before([Check(A, 1), Wait(PERIOD / 2), Take(A, 1)])
+        .thread([Batch(&[(A, 1)])])
+        .thread([Wait(PERIOD / 2), Settle(0)])
         .check([Boxed(SlidingWindowLog)]);
 }
 

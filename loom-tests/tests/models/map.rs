@@ -114,3 +114,16 @@ fn two_rebuilds_disagree_on_what_has_recovered() {
         .thread([Wait(RECOVERY), Check(B, 1)])
         .check(BOXED);
 }
+
+/// One peek sweeps. The other finishes that rebuild, and then reads the new key through its copy.
+#[test]
+fn a_helper_copies_a_key_whose_first_check_is_under_way() {
+    Race::new(1)
+        .preemptions(2)
+        .slack(1)
+        .before([Check(A, 1), Wait(SWEEP)])
+        .thread([Check(B, 1)])
+        .thread([Check(A, 0)])
+        .thread([Check(A, 0), Check(B, 0)])
+        .check([Boxed(TokenBucket)]);
+}
