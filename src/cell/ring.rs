@@ -7,7 +7,7 @@
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::pointer::Pointer;
 use super::{Block, WordCell};
@@ -18,7 +18,8 @@ use crate::time::Timestamp;
 pub struct Header {
     len: usize,
     rewritten_at: Timestamp,
-    /// The slot of a recent entry, where the search for the newest starts.
+    /// The slot of a recent entry, where the search for the newest starts. Relaxed: the search
+    /// finds the ends from any slot, and each entry that it loads brings those before it.
     hint: AtomicUsize,
     /// The slot of a recent base. Relaxed: it is only a guess.
     base_hint: AtomicUsize,
@@ -79,8 +80,7 @@ impl Pointer for Ring {
         block.prefetch(2);
         // SAFETY: the caller keeps the block alive, and the header holds its length.
         let (header, slots) = unsafe { (block.header(), block.items(block.header().len)) };
-        // Acquire: pairs with the Release in `append`, so the slot is seen with its entry in it.
-        let mut slot = header.hint.load(Acquire);
+        let mut slot = header.hint.load(Relaxed);
         let mut newest = slots[slot].inspect().0;
         loop {
             slot = if slot + 1 == slots.len() { 0 } else { slot + 1 };
@@ -149,8 +149,7 @@ impl Snapshot<'_> {
         };
         let appended = self.slots[self.oldest_slot].replace(self.oldest, append.entry);
         if appended {
-            // Release: pairs with the Acquire in `borrow`.
-            header.hint.store(self.oldest_slot, Release);
+            header.hint.store(self.oldest_slot, Relaxed);
             header.base_hint.store(self.slot_of(append.base), Relaxed);
         }
         appended

@@ -96,8 +96,9 @@ impl<W: Word<Bits: Bits>> WordCell<W> {
     #[inline]
     pub fn freeze_if(&self, current: W) -> bool {
         let bits = current.to_bits();
-        // Release: pairs with the Acquire in `bits`, so whoever meets the mark sees what led to it.
-        Bits::swap_if(&self.0, bits, bits | W::Bits::FROZEN, Release)
+        // Relaxed: the mark publishes nothing. Being a swap, it carries on the last `replace`'s
+        // Release to whoever loads the frozen word.
+        Bits::swap_if(&self.0, bits, bits | W::Bits::FROZEN, Relaxed)
     }
 
     #[inline]
