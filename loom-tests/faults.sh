@@ -57,6 +57,11 @@ fault rewritten-log-by-an-old-time algorithm/log/mod.rs '.max(log.rewritten_at()
   clock::an_early_reading_does_not_charge_a_rewritten_log_in_the_past
 fault replaced-ring-trusted cell/ring_cell.rs 'true => self.loaded.is_current()' 'true => true' \
   amendments::a_peek_does_not_judge_a_replaced_ring_by_a_later_time
+fault late-seal-unseen cell/ring.rs 'self.slots[self.oldest_slot].holds(self.oldest)' \
+  'self.slots[self.oldest_slot].inspect().0 == self.oldest' \
+  amendments::a_peek_does_not_judge_a_replaced_ring_by_a_later_time
+fault changing-account-trusted rule/adjustable.rs 'R::copy(&old.cell, guard) != copy' 'false' \
+  plans::a_peek_under_a_new_quota_does_not_judge_an_old_state_by_a_later_time
 fault idle-amendment-trusted rule/word.rs 'stands(cell.holds(state), ())' 'Ok(())' \
   amendments::a_stalled_reset_is_not_lost
 

@@ -12,8 +12,8 @@ use crossbeam_epoch::LocalHandle;
 pub use portable_atomic::AtomicU128;
 
 const _: () = assert!(
-    Atomic::<u64>::is_lock_free(),
-    "tidegate needs a target with native 64-bit atomics"
+    usize::BITS == 64 && Atomic::<u64>::is_lock_free(),
+    "tidegate needs a 64-bit target with native atomics"
 );
 
 thread_local! {

@@ -195,7 +195,7 @@ impl Kind {
 
     /// The quota as this algorithm uses it: only the buckets have a burst.
     #[inline]
-    pub fn reading_of(self, quota: Quota) -> Quota {
+    pub fn effective_quota(self, quota: Quota) -> Quota {
         match self {
             Self::TokenBucket { .. } | Self::LeakyBucket => quota,
             _ => quota.without_burst(),

@@ -18,8 +18,8 @@ use crate::time::Timestamp;
 pub struct Header {
     len: usize,
     rewritten_at: Timestamp,
-    /// The slot of a recent entry, where the search for the newest starts. Relaxed: the search
-    /// finds the ends from any slot, and each entry that it loads brings those before it.
+    /// The slot of a recent entry, where the search for the newest starts. Relaxed: entries
+    /// are loaded with Acquire, so a stale hint only lengthens the search.
     hint: AtomicUsize,
     /// The slot of a recent base. Relaxed: it is only a guess.
     base_hint: AtomicUsize,
@@ -135,10 +135,10 @@ impl Snapshot<'_> {
         self.sealed
     }
 
-    /// Whether nothing has been appended since the snapshot.
+    /// Whether the ring has been neither appended to nor sealed since the snapshot.
     #[inline]
     pub fn is_current(&self) -> bool {
-        self.sealed || self.slots[self.oldest_slot].inspect().0 == self.oldest
+        self.sealed || self.slots[self.oldest_slot].holds(self.oldest)
     }
 
     /// Overwrites the oldest entry, unless the ring has changed or is sealed.

@@ -44,6 +44,7 @@ macro_rules! bits {
 
             #[inline]
             fn swap_if(atomic: &$atomic, current: Self, next: Self, order: Ordering) -> bool {
+                // Relaxed on failure: the value found is dropped, and the caller loads it again.
                 atomic
                     .compare_exchange(current, next, order, Relaxed)
                     .is_ok()

@@ -23,8 +23,6 @@ use crate::time::{Timestamp, saturating_nanos};
 /// clock.advance(Duration::from_secs(3600));
 /// assert!(limiter.check().is_allowed());
 /// ```
-// The time only grows, so a thread that has acquired a state word reads a time no older than its
-// writer did.
 #[derive(Clone)]
 pub struct ManualClock(Arc<AtomicU64>);
 

@@ -40,7 +40,7 @@ enum Source {
 impl Clock {
     /// The default: the operating system's clock, read about once a millisecond on each thread,
     /// with the processor's time-stamp counter filling in between. It does not drift, and trails
-    /// the operating system by a few microseconds at most.
+    /// the operating system by 50 µs at most.
     ///
     /// This is [`Clock::system`] unless the machine is x86-64 and its Linux kernel keeps time by
     /// that counter too.

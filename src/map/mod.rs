@@ -71,6 +71,7 @@ pub struct Map<K: 'static, L: Ledger> {
 impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     /// `recovery` is about how long a key takes to recover, and sets the pace of sweeping.
     pub fn new(ledger: L, cap: Cap, recovery: Duration, start: Timestamp) -> Self {
+        assert!(cap.shards > 0, "`shard` checks no bounds");
         // The process's first pin sets up the collector behind a lock, which a check must not meet.
         drop(sync::pin());
         Self {
@@ -203,7 +204,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     #[allow(unsafe_code)]
     fn shard(&self, hash: u64) -> &Shard<K, L::Cell> {
         let index = ((u128::from(hash) * self.shards.len() as u128) >> 64) as usize;
-        // SAFETY: that is a fraction below one of the length, and a cap has at least one shard.
+        // SAFETY: that is a fraction below one of the length, and `new` made at least one shard.
         unsafe { self.shards.get_unchecked(index) }
     }
 }

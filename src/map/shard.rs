@@ -57,6 +57,7 @@ impl<K: Send + Sync + 'static, C: Cell> Shard<K, C> {
     }
 
     pub fn holds(&self, table: Table<'_, K, C>) -> bool {
+        // Relaxed: the address is only compared.
         self.table.load(Relaxed) == table.into_raw()
     }
 

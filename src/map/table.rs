@@ -143,6 +143,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
                 candidates &= candidates - 1;
             }
             index = self.after(index);
+            // Relaxed: the word is only compared, and a miss leads on to a look that acquires.
             if group.keys[SLOTS_PER_GROUP - 1].load(Relaxed) == EMPTY || index == start {
                 return None;
             }
@@ -160,7 +161,8 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
             let mut word = key.load(Acquire);
             if word == EMPTY {
                 let ours = new_key.get_or_insert_with(|| NewKey::new(lookup)).word;
-                // Release publishes our boxed key. Acquire on failure is as for the load above.
+                // Release: pairs with each Acquire load of a key, so our boxed key can be read.
+                // Acquire on failure is as for the load above.
                 match key.compare_exchange(EMPTY, ours, Release, Acquire) {
                     Ok(_) => {
                         mem::forget(new_key);

@@ -52,10 +52,15 @@ impl<R: Portable> Accounts<R> {
         read_time: impl FnOnce() -> Reading,
         guard: &Guard,
     ) -> Result<(Account<R>, Reading), Retry> {
-        let copy = old.map_or_else(R::Copy::default, |old| R::copy(&old.cell, guard));
+        let changing = old.filter(|old| !old.cell.is_frozen());
+        let copy = old.map_or_else(R::Contents::default, |old| R::copy(&old.cell, guard));
         let time = read_time();
         if !time.is_exact() {
             return Err(Retry::Unsure);
+        }
+        // A peek freezes nothing, and must not count a refill that others have spent meanwhile.
+        if changing.is_some_and(|old| R::copy(&old.cell, guard) != copy) {
+            return Err(Retry::Raced);
         }
         let rule = R::new(self.kind, quota, time.now);
         let mut surplus = old.map_or_else(Surplus::default, |old| old.surplus);
@@ -86,7 +91,7 @@ impl<R: Portable> Rule for Accounts<R> {
     #[inline]
     fn quota(&self, plan: Option<Quota>) -> Quota {
         let own = || *(self.quota.inspect(&sync::pin()).get()).expect("there is always a quota");
-        self.kind.reading_of(plan.unwrap_or_else(own))
+        self.kind.effective_quota(plan.unwrap_or_else(own))
     }
 
     #[inline]

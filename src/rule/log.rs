@@ -68,7 +68,7 @@ impl Rule for Log {
 }
 
 impl Portable for Log {
-    type Copy = Transcript;
+    type Contents = Transcript;
 
     fn copy(cell: &RingCell, guard: &Guard) -> Transcript {
         // A thread may hold the ring of a frozen cell already, and its append must not be lost.

@@ -126,16 +126,16 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
 
 /// A rule with one quota, whose keys can be carried over to another.
 pub trait Portable: Rule {
-    type Copy: Default;
+    type Contents: Default + PartialEq;
 
     /// The state as it is. If the cell is frozen, it is final.
-    fn copy(cell: &Self::Cell, guard: &Guard) -> Self::Copy;
+    fn copy(cell: &Self::Cell, guard: &Guard) -> Self::Contents;
 
     /// A cell that keeps what a key had used under the `old` rule.
     fn inherit(
         &self,
         old: &Self,
-        copy: Self::Copy,
+        copy: Self::Contents,
         now: Timestamp,
         surplus: &mut Surplus,
     ) -> Self::Cell;

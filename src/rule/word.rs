@@ -85,7 +85,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
 }
 
 impl<T: Transition<State: Word<Bits: Bits>>> Portable for T {
-    type Copy = T::State;
+    type Contents = T::State;
 
     fn copy(cell: &Self::Cell, _: &Guard) -> T::State {
         cell.inspect().0

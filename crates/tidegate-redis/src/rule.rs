@@ -62,7 +62,7 @@ impl Rule {
         }
         Ok(Self {
             kind: kind.into(),
-            quota: kind.reading_of(quota),
+            quota: kind.effective_quota(quota),
         })
     }
 

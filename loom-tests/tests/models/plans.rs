@@ -4,7 +4,7 @@ use tidegate_loom::WhenFull::DropLeastOwing;
 use tidegate_loom::harness::Algorithm::{SlidingWindowCounter, TokenBucket};
 use tidegate_loom::harness::Step::{Check, CheckUnder, Peek, Reset, SetQuota, Settle, Take, Wait};
 use tidegate_loom::harness::Subject::Boxed;
-use tidegate_loom::harness::{Race, SWEEP};
+use tidegate_loom::harness::{PERIOD, Race, SWEEP};
 
 use crate::{A, B, BOXED, SINGLES};
 
@@ -43,6 +43,16 @@ fn a_peek_under_a_new_quota_races_a_check() {
         .thread([Peek(A, 1)])
         .thread([Check(A, 2)])
         .check(SINGLES);
+}
+
+#[test]
+fn a_peek_under_a_new_quota_does_not_judge_an_old_state_by_a_later_time() {
+    Race::new(2)
+        .preemptions(2)
+        .before([Check(A, 2), SetQuota(3)])
+        .thread([Peek(A, 3)])
+        .thread([Wait(PERIOD / 2), CheckUnder(A, 1, 2), Wait(PERIOD / 2)])
+        .check([Boxed(TokenBucket)]);
 }
 
 #[test]
