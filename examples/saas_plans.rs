@@ -29,10 +29,7 @@ impl Api {
     fn serve(&self, account: u64, plan: &Plan) -> Result<(), Refusal> {
         let second = self.by_second.key(&account).under(plan.per_second);
         let hour = self.by_hour.key(&account).under(plan.per_hour);
-        all((second, hour, &self.global))
-            .check()
-            .into_result()
-            .map(drop)
+        all((second, hour, &self.global)).check().to_result()
     }
 }
 

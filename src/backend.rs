@@ -1,9 +1,11 @@
-//! For tidegate's own crates that keep the state elsewhere. It is no part of the stable API.
+//! For tidegate's own crates that keep the state elsewhere. It is no part of the stable API,
+//! so they depend on one exact version of this crate.
 
 use std::time::Duration;
 
 pub use crate::algorithm::Kind;
 use crate::algorithm::{Usage, Verdict};
+pub use crate::rule::Settles;
 use crate::time::{Timestamp, saturating_nanos};
 use crate::{Algorithm, Decision, GroupDecision, Quota};
 
@@ -27,7 +29,7 @@ pub fn describe(algorithm: impl Algorithm) -> (Kind, Quota) {
     algorithm.describe()
 }
 
-/// A decision with these figures. `into_result` makes a `Refusal` of it.
+/// A decision with these figures. `to_result` makes a `Refusal` of it.
 pub fn decision(quota: Quota, cost: u64, figures: Figures) -> Decision {
     let usage = Usage::Known {
         used: figures.used,
@@ -47,7 +49,7 @@ pub fn decision(quota: Quota, cost: u64, figures: Figures) -> Decision {
     )
 }
 
-/// A group's decision from its members'. `into_result` makes a `Refusal` of it.
+/// A group's decision from its members'. `to_result` makes a `Refusal` of it.
 pub fn group_decision<D: AsRef<[Decision]>>(decisions: D) -> GroupDecision<D> {
     GroupDecision(decisions)
 }

@@ -159,11 +159,11 @@ impl Decision {
 
     /// `Ok` if the request was allowed, for use with `?`.
     #[inline]
-    pub fn into_result(self) -> Result<Self, Refusal> {
+    pub fn to_result(&self) -> Result<(), Refusal> {
         match self.reason {
-            None => Ok(self),
+            None => Ok(()),
             Some(_) => Err(Refusal {
-                decision: self,
+                decision: *self,
                 member: None,
             }),
         }
@@ -200,10 +200,11 @@ impl fmt::Debug for Decision {
 /// A refused [`Decision`], as an error.
 ///
 /// ```
+/// # #![deny(unused_must_use)]
 /// use tidegate::{Limiter, Refusal, TokenBucket, quota};
 ///
 /// fn handle(limiter: &Limiter<TokenBucket>) -> Result<&'static str, Refusal> {
-///     limiter.check().into_result()?;
+///     limiter.check().to_result()?;
 ///     Ok("served")
 /// }
 ///

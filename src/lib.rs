@@ -17,13 +17,10 @@
 //! | give each key a plan, or change a quota | [`Adjustable`] |
 //! | wait in place of being refused | [`Queue`], [`KeyedQueue`] |
 //!
-//! The `tokio` feature adds async waiting, `Clock::tokio` and `Throttle`, which limits streams.
-
-/// The examples in the manual are compiled and run.
-#[cfg(all(doctest, feature = "tokio"))]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/recipes.md")]
-struct Manual;
+//! | feature | adds |
+//! |---|---|
+//! | `serde` | `Serialize` and `Deserialize` for [`Quota`] |
+//! | `tokio` | async waiting, `Clock::tokio`, and `Throttle`, which limits streams |
 
 mod algorithm;
 #[doc(hidden)]
@@ -51,7 +48,7 @@ pub use algorithm::{
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
 pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
-pub use limit::{Group, GroupDecision, Limit, Limits, Receipt, all};
+pub use limit::{Chargeable, Group, GroupDecision, Limit, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};
 pub use quota::{Quota, QuotaError};

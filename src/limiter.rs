@@ -11,7 +11,7 @@ use crate::decision::{Decision, Refusal};
 use crate::limit::{self, Member, Receipt, single_limit};
 use crate::map::Ledger;
 use crate::quota::Quota;
-use crate::rule::{Algorithm, Refundable, Request, Retry, Rule, persist};
+use crate::rule::{Algorithm, Refundable, Request, Retry, Rule, Settles, persist};
 use crate::sync;
 use crate::time::Timestamp;
 use crate::wait::{Bell, Topic};
@@ -148,7 +148,7 @@ impl<A: Algorithm> Member for Limiter<A> {
 
 single_limit!(impl<A: Algorithm> for Limiter<A>);
 
-impl<A: Algorithm + Refundable> Refundable for Limiter<A> {}
+impl<A: Algorithm + Refundable> Settles for Limiter<A> {}
 
 impl<A: Algorithm> fmt::Debug for Limiter<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

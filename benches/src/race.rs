@@ -118,10 +118,10 @@ pub fn race(
             .map(|each| each.round(threads, length))
             .collect()
     };
-    let rounds: Vec<Vec<(f64, f64)>> = (0..rounds).map(round).collect();
-    let median = |figure: &dyn Fn(&[(f64, f64)]) -> f64| {
-        crate::median(rounds.iter().map(|round| figure(round)))
-    };
+    /// Each contender's checks a second, and its admitted share.
+    type Round = Vec<(f64, f64)>;
+    let rounds: Vec<Round> = (0..rounds).map(round).collect();
+    let median = |figure: &dyn Fn(&Round) -> f64| crate::median(rounds.iter().map(figure));
     let speed = |index: usize| Speed {
         checks_per_second: median(&|round| round[index].0),
         admitted_share: median(&|round| round[index].1),

@@ -39,7 +39,7 @@ pub use algorithm::{
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
 pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
-pub use limit::{Group, GroupDecision, Limit, Limits, Receipt, all};
+pub use limit::{Chargeable, Group, GroupDecision, Limit, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};
 pub use quota::{Quota, QuotaError};

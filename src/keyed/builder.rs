@@ -47,7 +47,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
         self
     }
 
-    /// How many keys to hold, a million by default, and from one to a billion.
+    /// How many keys to hold, a million by default. It is kept between one and a billion, so zero
+    /// does not mean "no cap".
     ///
     /// The limiter is full when it holds up to an eighth more than this, and new keys that race
     /// may add one for each thread. Memory follows the keys held, not this number.

@@ -5,12 +5,12 @@ use std::hash::Hash;
 use std::ops::Deref;
 
 use super::KeyedLimiter;
-use crate::algorithm::{Adjustable, Amendment};
+use crate::algorithm::Amendment;
 use crate::decision::{Decision, Refusal};
 use crate::limit::{self, Member, Receipt, single_limit};
 use crate::map::KeyRef;
 use crate::quota::Quota;
-use crate::rule::{Algorithm, Refundable, Request};
+use crate::rule::{Algorithm, IsAdjustable, Refundable, Request, Settles};
 use crate::time::Timestamp;
 use crate::wait::Topic;
 
@@ -46,9 +46,9 @@ impl<L, Q> Key<L, Q> {
     }
 }
 
-impl<K: 'static, A: Algorithm, L: Deref<Target = KeyedLimiter<K, Adjustable<A>>>, Q> Key<L, Q> {
+impl<K: 'static, A: Algorithm, L: Deref<Target = KeyedLimiter<K, A>>, Q> Key<L, Q> {
     /// Judges the key by `plan` in place of the limiter's quota. The limiter must be
-    /// [`Adjustable`], which says what a change of plan keeps.
+    /// [`Adjustable`](crate::Adjustable), which says what a change of plan keeps.
     ///
     /// ```
     /// use tidegate::{Adjustable, KeyedLimiter, Quota, TokenBucket, quota};
@@ -60,7 +60,17 @@ impl<K: 'static, A: Algorithm, L: Deref<Target = KeyedLimiter<K, Adjustable<A>>>
     /// assert_eq!(accounts.key(&7).under(FREE).check_n(10).remaining(), 0);
     /// assert_eq!(accounts.key(&7).under(PRO).check().remaining(), 989);
     /// ```
-    pub fn under(self, plan: Quota) -> Self {
+    ///
+    /// ```compile_fail,E0277
+    /// use tidegate::{KeyedLimiter, TokenBucket, quota};
+    ///
+    /// let accounts: KeyedLimiter<u64, _> = KeyedLimiter::new(TokenBucket::new(quota!("10/d")));
+    /// let _ = accounts.key(&7).under(quota!("1000/d"));
+    /// ```
+    pub fn under(self, plan: Quota) -> Self
+    where
+        A: IsAdjustable,
+    {
         Self {
             plan: Some(plan),
             ..self
@@ -142,7 +152,7 @@ where
 
 single_limit!(impl<L, Q> for Key<L, Q>);
 
-impl<K: 'static, A: Algorithm + Refundable, L: Deref<Target = KeyedLimiter<K, A>>, Q> Refundable
+impl<K: 'static, A: Algorithm + Refundable, L: Deref<Target = KeyedLimiter<K, A>>, Q> Settles
     for Key<L, Q>
 {
 }

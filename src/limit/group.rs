@@ -2,10 +2,10 @@
 
 use std::array;
 
-use super::{Decisions, GroupDecision, Limit, Limits, Member, Parts, Receipt};
+use super::{Chargeable, Decisions, GroupDecision, Limit, Member, Parts, Receipt};
 use crate::algorithm::Amendment;
 use crate::decision::{Decision, Refusal};
-use crate::rule::{Refundable, Request};
+use crate::rule::{Refundable, Request, Settles};
 
 /// Joins a tuple of up to eight [limits](Limit), or a `Vec` of them, into a [`Group`].
 ///
@@ -21,7 +21,7 @@ use crate::rule::{Refundable, Request};
 /// ```
 pub fn all<M>(members: M) -> Group<M>
 where
-    Group<M>: Limits,
+    Group<M>: Chargeable,
 {
     Group(members)
 }
@@ -44,20 +44,20 @@ pub struct Group<M>(M);
 
 impl<M> Group<M>
 where
-    Self: Limits,
+    Self: Chargeable,
 {
     /// Checks a cost of one against every member, and charges them all if all allow it.
-    pub fn check(&self) -> <Self as Limits>::Decision {
+    pub fn check(&self) -> <Self as Chargeable>::Decision {
         self.check_n(Self::UNIT_COST)
     }
 
     /// Checks each member's cost, and charges them all if all allow it.
-    pub fn check_n(&self, cost: <Self as Limits>::Cost) -> <Self as Limits>::Decision {
+    pub fn check_n(&self, cost: <Self as Chargeable>::Cost) -> <Self as Chargeable>::Decision {
         decide_all(self, cost, Request::check)
     }
 
     /// The decision that `cost` would get. It charges nothing, and adds no key.
-    pub fn peek(&self, cost: <Self as Limits>::Cost) -> <Self as Limits>::Decision {
+    pub fn peek(&self, cost: <Self as Chargeable>::Cost) -> <Self as Chargeable>::Decision {
         decide_all(self, cost, Request::peek)
     }
 
@@ -67,14 +67,14 @@ where
     }
 
     /// [`check_n`](Self::check_n), with a receipt.
-    pub fn take_n(self, cost: <Self as Limits>::Cost) -> Result<Receipt<Self>, Refusal> {
+    pub fn take_n(self, cost: <Self as Chargeable>::Cost) -> Result<Receipt<Self>, Refusal> {
         let decision = self.check_n(cost);
         super::take(self, decision)
     }
 }
 
 /// Puts the `request` for its cost to each part, all or nothing.
-pub fn decide_all<L: Limits>(
+pub fn decide_all<L: Chargeable>(
     limits: &L,
     cost: L::Cost,
     request: impl Fn(u64) -> Request,
@@ -147,7 +147,7 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($member: Limit),*> Limits for Group<($($member,)*)> {
+        impl<$($member: Limit),*> Chargeable for Group<($($member,)*)> {
             type Cost = ($(tuples!(@for $member u64),)*);
             type Decision = GroupDecision<[Decision; $len]>;
 
@@ -162,7 +162,7 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($member: Refundable),*> Refundable for Group<($($member,)*)> {}
+        impl<$($member: Refundable),*> Settles for Group<($($member,)*)> {}
     )*};
     (@for $member:ident $each:tt) => { $each };
 }
@@ -188,7 +188,7 @@ impl<L: Limit> Parts for Group<Vec<L>> {
     }
 }
 
-impl<L: Limit> Limits for Group<Vec<L>> {
+impl<L: Limit> Chargeable for Group<Vec<L>> {
     type Cost = u64;
     type Decision = GroupDecision<Vec<Decision>>;
 
@@ -203,4 +203,4 @@ impl<L: Limit> Limits for Group<Vec<L>> {
     }
 }
 
-impl<L: Refundable> Refundable for Group<Vec<L>> {}
+impl<L: Refundable> Settles for Group<Vec<L>> {}

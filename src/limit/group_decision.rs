@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Decisions;
+use super::{Decisions, longest_delay};
 use crate::decision::{Decision, Refusal};
 
 /// The answer to a [`Group`](crate::Group)'s check. `D` is an array or a `Vec` of its members'.
@@ -42,11 +42,7 @@ impl<D: AsRef<[Decision]>> GroupDecision<D> {
 
     /// The longest of the members' [delays](Decision::delay).
     pub fn delay(&self) -> Duration {
-        self.decisions()
-            .iter()
-            .map(Decision::delay)
-            .max()
-            .unwrap_or_default()
+        longest_delay(self.decisions())
     }
 
     /// Each member's decision, in order. When the group refuses, a member that had room is shown as
@@ -56,8 +52,8 @@ impl<D: AsRef<[Decision]>> GroupDecision<D> {
     }
 
     /// `Ok` if the request was allowed, for use with `?`.
-    pub fn into_result(self) -> Result<Self, Refusal> {
-        self.refusal().map_or(Ok(self), Err)
+    pub fn to_result(&self) -> Result<(), Refusal> {
+        self.refusal().map_or(Ok(()), Err)
     }
 
     fn refusal(&self) -> Option<Refusal> {

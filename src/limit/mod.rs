@@ -5,6 +5,7 @@ mod group_decision;
 mod receipt;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use group::{Group, all, decide_all};
 pub use group_decision::GroupDecision;
@@ -12,7 +13,7 @@ pub use receipt::{Receipt, take, undo};
 
 use crate::algorithm::Amendment;
 use crate::decision::Decision;
-use crate::rule::{Refundable, Request};
+use crate::rule::{Refundable, Request, Settles};
 use crate::time::Timestamp;
 use crate::wait::Topic;
 
@@ -22,7 +23,8 @@ use crate::wait::Topic;
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a limit",
-    note = "a limit is a `&Limiter`, or `limiter.key(&key)` of a `KeyedLimiter`"
+    note = "a limit is a `&Limiter`, or `limiter.key(&key)` of a `KeyedLimiter`",
+    note = "keys in Redis are grouped by `tidegate_redis::all`"
 )]
 pub trait Limit: Member {}
 
@@ -44,9 +46,10 @@ pub trait Member {
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a limit nor a group of limits",
-    note = "a group is a tuple of up to eight limits, or a `Vec` of them"
+    note = "a group is a tuple of up to eight limits, or a `Vec` of them",
+    note = "keys in Redis are grouped by `tidegate_redis::all`"
 )]
-pub trait Limits: Parts {
+pub trait Chargeable: Parts {
     /// A `u64`, or for a group made from a tuple, a tuple of them.
     type Cost: Copy;
     /// A [`Decision`] or a [`GroupDecision`].
@@ -89,7 +92,11 @@ impl Decisions for Decision {
     }
 }
 
-/// Makes a type that is a `Member` a `Limit`, and `Limits` with one part.
+pub fn longest_delay(decisions: &[Decision]) -> Duration {
+    (decisions.iter().map(Decision::delay).max()).unwrap_or_default()
+}
+
+/// Makes a type that is a `Member` a `Limit`, and `Chargeable` with one part.
 macro_rules! single_limit {
     (impl<$($parameter:ident $(: $bound:path)?),*> for $type:ty) => {
         impl<$($parameter $(: $bound)?),*> $crate::limit::Limit for $type where Self: Member {}
@@ -104,7 +111,7 @@ macro_rules! single_limit {
             }
         }
 
-        impl<$($parameter $(: $bound)?),*> $crate::limit::Limits for $type where Self: Member {
+        impl<$($parameter $(: $bound)?),*> $crate::limit::Chargeable for $type where Self: Member {
             type Cost = u64;
             type Decision = Decision;
 
@@ -127,7 +134,7 @@ macro_rules! pointers {
     ($($pointer:ty),*) => {$(
         impl<T: Limit + ?Sized> Limit for $pointer {}
 
-        impl<T: Refundable + ?Sized> Refundable for $pointer {}
+        impl<T: Refundable + ?Sized> Settles for $pointer {}
 
         impl<T: Member + ?Sized> Member for $pointer {
             fn decide(&self, request: Request) -> Decision {
@@ -161,7 +168,7 @@ macro_rules! pointers {
             }
         }
 
-        impl<T: Limits> Limits for $pointer {
+        impl<T: Chargeable> Chargeable for $pointer {
             type Cost = T::Cost;
             type Decision = T::Decision;
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use super::{Decisions, Limits, Parts};
+use super::{Chargeable, Decisions, Parts};
 use crate::algorithm::{Amendment, Charge};
 use crate::decision::{Decision, Refusal};
 use crate::rule::Refundable;
@@ -33,13 +33,13 @@ use crate::rule::Refundable;
 /// has recovered meanwhile owes it under the receipt's quota, and any other under its current one.
 ///
 /// Settling a [`SlidingWindowLog`](crate::SlidingWindowLog) either way copies the key's entries.
-pub struct Receipt<L: Limits> {
+pub struct Receipt<L: Chargeable> {
     limits: L,
     decision: L::Decision,
 }
 
 /// The receipt for a decision that `limits` has just made.
-pub fn take<L: Limits>(limits: L, decision: L::Decision) -> Result<Receipt<L>, Refusal> {
+pub fn take<L: Chargeable>(limits: L, decision: L::Decision) -> Result<Receipt<L>, Refusal> {
     match Refusal::longest(decision.each(), L::Decision::IS_GROUP) {
         Some(refusal) => Err(refusal),
         None => Ok(Receipt::new(limits, decision)),
@@ -55,7 +55,7 @@ pub fn undo(limits: &dyn Parts, admissions: &[Decision]) {
     }
 }
 
-impl<L: Limits> Receipt<L> {
+impl<L: Chargeable> Receipt<L> {
     pub(crate) fn new(limits: L, decision: L::Decision) -> Self {
         Self { limits, decision }
     }
@@ -100,7 +100,7 @@ impl<L: Limits> Receipt<L> {
     }
 }
 
-impl<L: Limits> fmt::Debug for Receipt<L> {
+impl<L: Chargeable> fmt::Debug for Receipt<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Receipt")
             .field(&self.decision.each())

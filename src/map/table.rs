@@ -143,7 +143,7 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
                 candidates &= candidates - 1;
             }
             index = self.after(index);
-            // Relaxed: the word is only compared, and a miss leads on to a look that acquires.
+            // Relaxed: only compared. If it is stale, the key's insert is concurrent with this call.
             if group.keys[SLOTS_PER_GROUP - 1].load(Relaxed) == EMPTY || index == start {
                 return None;
             }

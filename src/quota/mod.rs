@@ -2,6 +2,8 @@
 
 mod error;
 mod parse;
+#[cfg(feature = "serde")]
+mod serde;
 mod unit;
 
 use std::fmt;
@@ -42,7 +44,8 @@ const MAX_REFILL: u128 = 50 * MAX_PERIOD;
 ///
 /// Text may be in any letter case, and spaces are optional: `100/s`, `100 per minute`, `5/15m`,
 /// `10r/s`, `1_000/h`, `10/s burst 50`. The units are `ns`, `us`, `ms`, `s`, `m`, `h`, `d` and `w`,
-/// or `sec`, `min`, `hr` and the full words, which may be plural.
+/// or `sec`, `min`, `hr` and the full words, which may be plural. With the `serde` feature, a quota
+/// is stored as that text.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Quota {
     count: u64,

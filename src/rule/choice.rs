@@ -32,7 +32,7 @@ pub trait Algorithm: Sealed + Copy + Debug + Send + Sync + 'static {}
 
 /// An algorithm whose [receipts](crate::Receipt) can be settled, or a limit or group that uses only
 /// such algorithms. That is all but the [`LeakyBucket`], whose later requests already have their
-/// times.
+/// times. The trait is sealed.
 ///
 /// ```compile_fail,E0277
 /// use tidegate::{LeakyBucket, Limiter, quota};
@@ -41,15 +41,34 @@ pub trait Algorithm: Sealed + Copy + Debug + Send + Sync + 'static {}
 /// ```
 #[diagnostic::on_unimplemented(
     message = "a charge to `{Self}` cannot be settled or refunded",
-    note = "a leaky bucket has promised times to the requests behind; a `TokenBucket` admits the same"
+    note = "a leaky bucket has promised times to the requests behind; a `TokenBucket` admits the same",
+    note = "a `dyn Limit` or an erased limiter might be a leaky bucket"
 )]
-pub trait Refundable {}
+pub trait Refundable: Settles {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Settles + ?Sized> Refundable for T {}
+
+/// Seals `Refundable`.
+pub trait Settles {}
+
+/// What `Key::under` asks of an algorithm, for the sake of this message.
+#[diagnostic::on_unimplemented(
+    message = "a limiter made with `{Self}` has one quota, and takes no plan",
+    note = "make it with `Adjustable::new(algorithm)`"
+)]
+pub trait IsAdjustable {}
+
+impl<A> IsAdjustable for Adjustable<A> {}
 
 pub trait Sealed {
+    #[doc(hidden)]
     type Rule: Rule;
     /// The rule for one quota.
+    #[doc(hidden)]
     type Plain: Portable;
 
+    #[doc(hidden)]
     fn describe(self) -> (Kind, Quota);
 }
 
@@ -87,8 +106,8 @@ impl<A: Algorithm> Sealed for Adjustable<A> {
     }
 }
 
-impl Refundable for TokenBucket {}
-impl Refundable for FixedWindow {}
-impl Refundable for SlidingWindowCounter {}
-impl Refundable for SlidingWindowLog {}
-impl<A: Refundable> Refundable for Adjustable<A> {}
+impl Settles for TokenBucket {}
+impl Settles for FixedWindow {}
+impl Settles for SlidingWindowCounter {}
+impl Settles for SlidingWindowLog {}
+impl<A: Refundable> Settles for Adjustable<A> {}

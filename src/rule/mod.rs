@@ -7,7 +7,7 @@ mod word;
 
 use std::hint::cold_path;
 
-pub use choice::{Algorithm, Refundable};
+pub use choice::{Algorithm, IsAdjustable, Refundable, Settles};
 
 use crate::algorithm::{Amendment, Kind, Surplus, Usage, Verdict};
 use crate::cell::Frozen;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::line::Line;
 use super::waiter::{Waiter, time_of};
 use crate::decision::Refusal;
-use crate::limit::{Limits, Receipt};
+use crate::limit::{Chargeable, Receipt};
 use crate::time::saturating_nanos;
 
 pub(super) const DEFAULT_MAX_WAITERS: usize = 10_000;
@@ -49,7 +49,7 @@ pub enum WaitError {
     CostAboveCapacity(Refusal),
 }
 
-impl<L: Limits> Queue<L> {
+impl<L: Chargeable> Queue<L> {
     /// An empty queue, which can own its limits or point to them.
     pub fn new(limits: L) -> Self {
         Self {

@@ -9,7 +9,7 @@ use super::bell::Listener;
 use super::line::{Line, Place, Times};
 use super::{MAX_LATE_NANOS, WaitError};
 use crate::decision::{Decision, Refusal};
-use crate::limit::{self, Decisions, Limits, decide_all};
+use crate::limit::{self, Chargeable, Decisions, decide_all};
 use crate::rule::Request;
 use crate::time::{Timestamp, saturating_nanos};
 
@@ -17,7 +17,7 @@ use crate::time::{Timestamp, saturating_nanos};
 /// check. So the first waiter looks this often.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 
-pub struct Waiter<'a, L: Limits> {
+pub struct Waiter<'a, L: Chargeable> {
     limits: &'a L,
     cost: L::Cost,
     arrived: Timestamp,
@@ -34,14 +34,14 @@ pub enum Step<D> {
 }
 
 /// By the first part's clock. A group with no parts has none, and is never paused.
-pub fn time_of<L: Limits>(limits: &L) -> Timestamp {
+pub fn time_of<L: Chargeable>(limits: &L) -> Timestamp {
     match limits.part_count() {
         0 => Timestamp::MAX,
         _ => limits.part(0).time(),
     }
 }
 
-impl<'a, L: Limits> Waiter<'a, L> {
+impl<'a, L: Chargeable> Waiter<'a, L> {
     pub fn join(
         line: &'a Line,
         max_waiters: usize,
@@ -143,12 +143,7 @@ fn wait_for<D: Decisions>(decision: &D) -> Result<Duration, WaitError> {
         Some(refusal) => {
             (refusal.decision().retry_after()).ok_or(WaitError::CostAboveCapacity(refusal))
         }
-        None => Ok(decision
-            .each()
-            .iter()
-            .map(Decision::delay)
-            .max()
-            .unwrap_or_default()),
+        None => Ok(limit::longest_delay(decision.each())),
     }
 }
 

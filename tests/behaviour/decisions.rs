@@ -55,9 +55,9 @@ fn a_refusal_becomes_an_error_that_keeps_the_decision() {
         Limit::new(1, SECOND),
         &clock_at(START),
     );
-    assert!(check(1).into_result().unwrap().is_allowed());
+    assert_eq!(check(1).to_result(), Ok(()));
     let decision = check(1);
-    let refusal = decision.into_result().unwrap_err();
+    let refusal = decision.to_result().unwrap_err();
     assert_eq!(outcome(refusal.decision()), outcome(decision));
     assert_eq!(
         refusal.decision().retry_after(),
@@ -65,7 +65,7 @@ fn a_refusal_becomes_an_error_that_keeps_the_decision() {
     );
     assert_ne!(
         refusal.to_string(),
-        check(2).into_result().unwrap_err().to_string()
+        check(2).to_result().unwrap_err().to_string()
     );
 }
 

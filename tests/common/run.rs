@@ -316,7 +316,7 @@ impl Run {
         }
         let longest_delay = expected.iter().map(|outcome| outcome.delay_ns).max();
         assert_eq!(Some(nanos(decision.delay())), longest_delay);
-        self.compare_refusal(decision.into_result().err(), expected, parts);
+        self.compare_refusal(decision.to_result().err(), expected, parts);
     }
 
     /// The first of the members with the longest wait refuses for the group.

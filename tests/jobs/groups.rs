@@ -22,7 +22,7 @@ fn the_hour_is_charged_for_the_ten_served_and_not_the_two_hundred_sent() {
     assert_eq!(refused.refused_by(), Some(1));
     assert_eq!(refused.decisions()[0].remaining(), 990);
     assert_eq!(
-        refused.into_result().unwrap_err().to_string(),
+        refused.to_result().unwrap_err().to_string(),
         "over the limit of 10/s; retry in 100ms"
     );
 }

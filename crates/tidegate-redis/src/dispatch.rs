@@ -35,7 +35,7 @@ pub struct Job {
 }
 
 /// What callers and the dispatcher both use.
-pub struct Shared {
+pub struct Link {
     pub router: Router,
     pub refusals: Refusals,
     pub clock: Option<ManualClock>,
@@ -61,7 +61,7 @@ struct Lanes {
     ready: VecDeque<u64>,
 }
 
-pub async fn run(shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceiver<Job>) {
+pub async fn run(link: Arc<Link>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let mut lanes = Lanes::default();
     let mut calls = FuturesUnordered::new();
     let mut arrived = Vec::new();
@@ -79,15 +79,15 @@ pub async fn run(shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceiver<Job>) {
         }
         let waiting = std::iter::from_fn(|| jobs.try_recv().ok()).take(JOBS_IN_A_TURN);
         for job in arrived.drain(..).chain(waiting) {
-            lanes.push(shared.refusals.hash(&job.request.entries), job);
+            lanes.push(link.refusals.hash(&job.request.entries), job);
         }
-        let is_cluster = shared.router.is_cluster();
+        let is_cluster = link.router.is_cluster();
         while (is_cluster
             || calls.len() < CALLS_BEFORE_FILLING
             || lanes.ready.len() >= STEPS_IN_A_CALL)
             && let Some(call) = lanes.next_call(is_cluster)
         {
-            calls.push(call.make(&shared));
+            calls.push(call.make(&link));
         }
     }
 }
@@ -153,20 +153,20 @@ impl Lanes {
 
 impl Call {
     /// Answers every request, and returns the lanes that are free again.
-    async fn make(self, shared: &Shared) -> Vec<u64> {
+    async fn make(self, link: &Link) -> Vec<u64> {
         let (steps, sent_at) = (self.steps.iter(), Instant::now());
-        let asking = |step: &Step| shared.refusals.asking(&step.request.entries, sent_at);
+        let asking = |step: &Step| link.refusals.asking(&step.request.entries, sent_at);
         let asked: Vec<_> = steps.clone().map(asking).collect();
         let script = Script {
-            now: shared.clock.as_ref().map(unix_micros),
+            now: link.clock.as_ref().map(unix_micros),
             steps: (steps.map(|step| (&step.request, step.times()))).collect(),
         };
-        let slot = shared.router.slot(&self.steps[0].request.entries[0].name);
-        let reply = shared.router.run(slot, Command::Script(&script)).await;
+        let slot = link.router.slot(&self.steps[0].request.entries[0].name);
+        let reply = link.router.run(slot, Command::Script(&script)).await;
         let outcomes = (reply.and_then(|reply| script.decode(&reply)))
             .unwrap_or_else(|error| self.steps.iter().map(|_| Err(error.clone())).collect());
         for ((step, outcome), asked) in self.steps.into_iter().zip(outcomes).zip(asked) {
-            step.answer(outcome, asked, &shared.refusals);
+            step.answer(outcome, asked, &link.refusals);
         }
         self.lanes
     }

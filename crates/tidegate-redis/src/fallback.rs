@@ -10,7 +10,7 @@ use tidegate::{
 };
 
 use crate::error::Error;
-use crate::judge::{Claim, Judge, Ruling};
+use crate::judge::{Claim, DecidedBy, Ruling};
 use crate::name::Name;
 use crate::wire::{Action, List};
 
@@ -126,8 +126,8 @@ pub fn judge(claims: &[Claim<'_>], action: Action, error: Error) -> Ruling {
         }
         settlers.push(settle);
     }
-    let judge = Judge::Policy(error, settlers);
-    Ruling { decisions, judge }
+    let by = DecidedBy::Policy(error, settlers);
+    Ruling { decisions, by }
 }
 
 fn peek(Claim { member, .. }: &Claim<'_>, cost: u64) -> Decision {

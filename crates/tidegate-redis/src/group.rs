@@ -2,7 +2,8 @@
 
 use std::array;
 
-use tidegate::{Decision, GroupDecision, Refundable, Refusal, backend};
+use tidegate::backend::{self, Settles};
+use tidegate::{Decision, GroupDecision, Refundable, Refusal};
 
 use crate::answer::Answer;
 use crate::judge::{self, Claim};
@@ -22,7 +23,7 @@ use crate::wire::{Action, List};
 /// ```
 pub fn all<M>(members: M) -> Group<M>
 where
-    Group<M>: Limits,
+    Group<M>: Chargeable,
 {
     Group(members)
 }
@@ -49,7 +50,7 @@ pub struct Group<M>(M);
     message = "`{Self}` is neither a key nor a group of keys",
     note = "a group is a tuple of up to eight of `limiter.key(key)`, or a `Vec` of them"
 )]
-pub trait Limits: Sealed<Self::Cost, Self::Decision> {
+pub trait Chargeable: Sealed<Self::Cost, Self::Decision> {
     /// A `u64`, or for a group made from a tuple, a tuple of them.
     type Cost: Copy;
     /// A [`Decision`] or a [`GroupDecision`].
@@ -69,23 +70,26 @@ pub trait Sealed<Cost, Answered> {
 
 impl<M> Group<M>
 where
-    Self: Limits,
+    Self: Chargeable,
 {
     /// Checks a cost of one against every member, and charges them all if all allow it.
-    pub async fn check(&self) -> Answer<<Self as Limits>::Decision> {
+    pub async fn check(&self) -> Answer<<Self as Chargeable>::Decision> {
         self.check_n(Self::UNIT_COST).await
     }
 
     /// Checks each member's cost, and charges them all if all allow it.
     pub async fn check_n(
         &self,
-        cost: <Self as Limits>::Cost,
-    ) -> Answer<<Self as Limits>::Decision> {
+        cost: <Self as Chargeable>::Cost,
+    ) -> Answer<<Self as Chargeable>::Decision> {
         judge::answer(self, cost, Action::Check).await
     }
 
     /// The decision that `cost` would get. It charges nothing, and adds no key.
-    pub async fn peek(&self, cost: <Self as Limits>::Cost) -> Answer<<Self as Limits>::Decision> {
+    pub async fn peek(
+        &self,
+        cost: <Self as Chargeable>::Cost,
+    ) -> Answer<<Self as Chargeable>::Decision> {
         judge::answer(self, cost, Action::Peek).await
     }
 
@@ -97,7 +101,7 @@ where
     /// [`check_n`](Self::check_n), with a receipt.
     pub async fn take_n(
         self,
-        cost: <Self as Limits>::Cost,
+        cost: <Self as Chargeable>::Cost,
     ) -> Result<Receipt<Self>, Answer<Refusal>> {
         Receipt::take(self, cost).await
     }
@@ -105,7 +109,7 @@ where
 
 macro_rules! tuples {
     ($($len:literal: ($($algorithm:ident $index:tt),*))*) => {$(
-        impl<$($algorithm),*> Limits for Group<($(Key<$algorithm>,)*)> {
+        impl<$($algorithm),*> Chargeable for Group<($(Key<$algorithm>,)*)> {
             type Cost = ($(tuples!(@for $algorithm u64),)*);
             type Decision = GroupDecision<[Decision; $len]>;
         }
@@ -114,23 +118,23 @@ macro_rules! tuples {
             Sealed<($(tuples!(@for $algorithm u64),)*), GroupDecision<[Decision; $len]>>
             for Group<($(Key<$algorithm>,)*)>
         {
-            const UNIT_COST: <Self as Limits>::Cost = ($(tuples!(@for $algorithm 1),)*);
+            const UNIT_COST: <Self as Chargeable>::Cost = ($(tuples!(@for $algorithm 1),)*);
 
-            fn claims(&self, cost: <Self as Limits>::Cost) -> List<Claim<'_>> {
+            fn claims(&self, cost: <Self as Chargeable>::Cost) -> List<Claim<'_>> {
                 List::from_iter([$(Claim { member: &self.0.$index.member, cost: cost.$index }),*])
             }
 
-            fn gather(mut each: impl Iterator<Item = Decision>) -> <Self as Limits>::Decision {
+            fn gather(mut each: impl Iterator<Item = Decision>) -> <Self as Chargeable>::Decision {
                 let next = |_| each.next().expect("each member has a decision");
                 backend::group_decision(array::from_fn(next))
             }
 
-            fn refusal(decision: &<Self as Limits>::Decision) -> Option<Refusal> {
-                decision.into_result().err()
+            fn refusal(decision: &<Self as Chargeable>::Decision) -> Option<Refusal> {
+                decision.to_result().err()
             }
         }
 
-        impl<$($algorithm: Refundable),*> Refundable for Group<($(Key<$algorithm>,)*)> {}
+        impl<$($algorithm: Refundable),*> Settles for Group<($(Key<$algorithm>,)*)> {}
     )*};
     (@for $algorithm:ident $each:tt) => { $each };
 }
@@ -146,7 +150,7 @@ tuples! {
     8: (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
 }
 
-impl<A> Limits for Group<Vec<Key<A>>> {
+impl<A> Chargeable for Group<Vec<Key<A>>> {
     type Cost = u64;
     type Decision = GroupDecision<Vec<Decision>>;
 }
@@ -164,10 +168,8 @@ impl<A> Sealed<u64, GroupDecision<Vec<Decision>>> for Group<Vec<Key<A>>> {
     }
 
     fn refusal(decision: &GroupDecision<Vec<Decision>>) -> Option<Refusal> {
-        backend::group_decision(decision.decisions())
-            .into_result()
-            .err()
+        decision.to_result().err()
     }
 }
 
-impl<A: Refundable> Refundable for Group<Vec<Key<A>>> {}
+impl<A: Refundable> Settles for Group<Vec<Key<A>>> {}

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::answer::Answer;
 use crate::error::Error;
 use crate::fallback::{self, Settle};
-use crate::group::Limits;
+use crate::group::Chargeable;
 use crate::key::Member;
 use crate::store::Store;
 use crate::verdict::Verdict;
@@ -24,11 +24,11 @@ pub struct Claim<'a> {
 }
 
 /// Claims on distinct keys that one call can have.
-pub struct Part<'a>(List<Claim<'a>>);
+struct Part<'a>(List<Claim<'a>>);
 
 /// A request's parts. The same members give the same parts, whatever their costs.
 pub struct Split<'a> {
-    pub parts: List<Part<'a>>,
+    parts: List<Part<'a>>,
     /// For each member, its part and its place there.
     places: List<(usize, usize)>,
 }
@@ -36,17 +36,21 @@ pub struct Split<'a> {
 /// What came of a part, in the order of its claims.
 pub struct Ruling {
     pub decisions: List<Decision>,
-    pub judge: Judge,
+    pub by: DecidedBy,
 }
 
-pub enum Judge {
+pub enum DecidedBy {
     /// With the time of each charge.
     Redis(List<u64>),
     /// With a way to settle each charge that the fallback made.
     Policy(Error, Vec<Option<Settle>>),
 }
 
-pub async fn answer<L: Limits>(limits: &L, cost: L::Cost, action: Action) -> Answer<L::Decision> {
+pub async fn answer<L: Chargeable>(
+    limits: &L,
+    cost: L::Cost,
+    action: Action,
+) -> Answer<L::Decision> {
     let split = Split::new(limits.claims(cost));
     split.answer::<L>(&split.judge(action).await)
 }
@@ -75,20 +79,20 @@ impl<'a> Split<'a> {
                     tokio::task::coop::consume_budget().await;
                     ruling
                 }
-                None => part.judge(action, part.store().deadline()).await,
+                None => part.judge(action, part.store().until()).await,
             }]),
             // Boxed so that the common case has a small future.
             parts => Box::pin(judge_in_turns(parts, action)).await.into(),
         }
     }
 
-    pub fn answer<L: Limits>(&self, rulings: &[Ruling]) -> Answer<L::Decision> {
+    pub fn answer<L: Chargeable>(&self, rulings: &[Ruling]) -> Answer<L::Decision> {
         let decisions = (self.places.iter()).map(|&(part, place)| rulings[part].decisions[place]);
         Answer {
             decision: L::gather(decisions),
-            failure: rulings.iter().find_map(|ruling| match &ruling.judge {
-                Judge::Policy(error, _) => Some(error.clone()),
-                Judge::Redis(_) => None,
+            failure: rulings.iter().find_map(|ruling| match &ruling.by {
+                DecidedBy::Policy(error, _) => Some(error.clone()),
+                DecidedBy::Redis(_) => None,
             }),
         }
     }
@@ -97,13 +101,12 @@ impl<'a> Split<'a> {
     pub async fn settle(&self, taken: &Self, rulings: List<Ruling>) -> Result<(), Error> {
         let mut calls = Vec::new();
         for ((part, taken), ruling) in self.parts.iter().zip(&taken.parts).zip(rulings) {
-            match ruling.judge {
-                Judge::Redis(times) => {
-                    let (costs, until) =
-                        (part.0.iter().map(Claim::amount), part.store().deadline());
+            match ruling.by {
+                DecidedBy::Redis(times) => {
+                    let (costs, until) = (part.0.iter().map(Claim::amount), part.store().until());
                     calls.push(taken.amend(Action::Settle, taken.changes(costs, &times), until));
                 }
-                Judge::Policy(_, settlers) => {
+                DecidedBy::Policy(_, settlers) => {
                     for (settle, claim) in settlers.into_iter().zip(&part.0) {
                         settle.into_iter().for_each(|settle| settle(claim.cost));
                     }
@@ -116,7 +119,7 @@ impl<'a> Split<'a> {
 
 /// Looks at every part, and charges them only if all would pass.
 async fn judge_in_turns(parts: &[Part<'_>], action: Action) -> Vec<Ruling> {
-    let until = parts[0].store().deadline();
+    let until = parts[0].store().until();
     let mut looks = Vec::new();
     for part in parts {
         looks.push(async move {
@@ -211,7 +214,7 @@ impl<'a> Part<'a> {
             decisions: (pairs
                 .map(|(claim, verdict)| verdict.decision(claim.member.rule, claim.cost)))
             .collect(),
-            judge: Judge::Redis(verdicts.iter().map(|verdict| verdict.time).collect()),
+            by: DecidedBy::Redis(verdicts.iter().map(|verdict| verdict.time).collect()),
         }
     }
 
@@ -242,7 +245,7 @@ impl<'a> Part<'a> {
     }
 
     async fn undo(&self, admission: &Ruling, until: Instant) {
-        if let Judge::Redis(times) = &admission.judge {
+        if let DecidedBy::Redis(times) = &admission.by {
             let changes = self.changes(std::iter::repeat(0), times);
             // If this fails the charge stays, which is safe.
             let _ = self.amend(Action::Undo, changes, until).await;

@@ -4,12 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use tidegate::backend::Settles;
 use tidegate::{Decision, Quota, Refundable, Refusal};
 
 use crate::answer::Answer;
 use crate::error::Error;
 use crate::fallback::OnFailure;
-use crate::group::{Limits, Sealed};
+use crate::group::{Chargeable, Sealed};
 use crate::judge::{self, Claim};
 use crate::limiter::{AnyAlgorithm, Shared};
 use crate::name::Name;
@@ -96,7 +97,7 @@ impl<A> Key<A> {
     }
 }
 
-impl<A> Limits for Key<A> {
+impl<A> Chargeable for Key<A> {
     type Cost = u64;
     type Decision = Decision;
 }
@@ -114,11 +115,11 @@ impl<A> Sealed<u64, Decision> for Key<A> {
     }
 
     fn refusal(decision: &Decision) -> Option<Refusal> {
-        decision.into_result().err()
+        decision.to_result().err()
     }
 }
 
-impl<A: Refundable> Refundable for Key<A> {}
+impl<A: Refundable> Settles for Key<A> {}
 
 impl<A> Clone for Key<A> {
     fn clone(&self) -> Self {

@@ -42,7 +42,7 @@ mod wire;
 pub use answer::Answer;
 pub use error::{Error, ErrorKind};
 pub use fallback::OnFailure;
-pub use group::{Group, Limits, all};
+pub use group::{Chargeable, Group, all};
 pub use key::Key;
 pub use limiter::{AnyAlgorithm, RedisLimiter};
 pub use receipt::Receipt;

@@ -6,7 +6,7 @@ use tidegate::{Refundable, Refusal};
 
 use crate::answer::Answer;
 use crate::error::Error;
-use crate::group::Limits;
+use crate::group::Chargeable;
 use crate::judge::{Claim, Ruling, Split};
 use crate::wire::{Action, List};
 
@@ -33,14 +33,14 @@ use crate::wire::{Action, List};
 /// queue.key("model").take().await.unwrap().refund().await;
 /// # }
 /// ```
-pub struct Receipt<L: Limits> {
+pub struct Receipt<L: Chargeable> {
     limits: L,
     cost: L::Cost,
     answer: Answer<L::Decision>,
     rulings: List<Ruling>,
 }
 
-impl<L: Limits> Receipt<L> {
+impl<L: Chargeable> Receipt<L> {
     pub(crate) async fn take(limits: L, cost: L::Cost) -> Result<Self, Answer<Refusal>> {
         let (answer, rulings) = {
             let split = Split::new(limits.claims(cost));
@@ -93,7 +93,7 @@ impl<L: Limits> Receipt<L> {
     }
 }
 
-impl<L: Limits<Decision: fmt::Debug>> fmt::Debug for Receipt<L> {
+impl<L: Chargeable<Decision: fmt::Debug>> fmt::Debug for Receipt<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Receipt").field(&self.answer).finish()
     }

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use crate::dispatch::{self, Job, Shared};
+use crate::dispatch::{self, Job, Link};
 use crate::error::{Error, ErrorKind};
 use crate::name::Name;
 use crate::net::{Certificates, Command, Endpoint, Router, Topology};
@@ -38,7 +38,7 @@ const LONGEST_SETTING: Duration = Duration::from_secs(3600);
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    shared: Arc<Shared>,
+    link: Arc<Link>,
     jobs: mpsc::UnboundedSender<Job>,
     prefix: String,
     deadline: Duration,
@@ -82,7 +82,7 @@ impl Store {
     /// Whether every primary can judge a request now. Use it in a health check, or to catch a wrong
     /// password at start.
     pub async fn ping(&self) -> Result<(), Error> {
-        self.0.shared.router.ping().await
+        self.0.link.router.ping().await
     }
 
     pub(crate) fn prefix(&self) -> &str {
@@ -90,21 +90,21 @@ impl Store {
     }
 
     pub(crate) fn clock(&self) -> Option<&ManualClock> {
-        self.0.shared.clock.as_ref()
+        self.0.link.clock.as_ref()
     }
 
-    pub(crate) fn deadline(&self) -> Instant {
+    pub(crate) fn until(&self) -> Instant {
         Instant::now() + self.0.deadline
     }
 
     /// Whether one script call can have both keys.
     pub(crate) fn joins(&self, name: &Name, other: &Self, other_name: &Name) -> bool {
-        let router = &self.0.shared.router;
+        let router = &self.0.link.router;
         Arc::ptr_eq(&self.0, &other.0) && router.slot(name) == router.slot(other_name)
     }
 
     pub(crate) fn recall(&self, entries: &[Entry]) -> Option<List<Verdict>> {
-        self.0.shared.refusals.recall(entries)
+        self.0.link.refusals.recall(entries)
     }
 
     pub(crate) async fn ask(
@@ -128,9 +128,9 @@ impl Store {
     }
 
     pub(crate) async fn delete(&self, name: &Name) -> Result<(), Error> {
-        let Shared {
+        let Link {
             router, refusals, ..
-        } = &*self.0.shared;
+        } = &*self.0.link;
         let reply = router.run(router.slot(name), Command::Delete(name)).await;
         refusals.forget(name);
         reply.map(drop)
@@ -218,15 +218,15 @@ impl StoreBuilder {
         };
         let runtime = Handle::try_current()
             .map_err(|_| Error::config("a Redis store must be built inside a tokio runtime"))?;
-        let shared = Arc::new(Shared {
+        let link = Arc::new(Link {
             router: Router::new(topology, deadline, &runtime)?,
             refusals: Refusals::new(memory),
             clock: self.clock,
         });
         let (jobs, inbox) = mpsc::unbounded_channel();
-        runtime.spawn(dispatch::run(shared.clone(), inbox));
+        runtime.spawn(dispatch::run(link.clone(), inbox));
         Ok(Store(Arc::new(Inner {
-            shared,
+            link,
             jobs,
             prefix: self.prefix,
             deadline,

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Method, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::{Rejection, Verdict};
+use crate::{Rejection, RequestHead, Verdict};
 
 const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
 
@@ -24,7 +24,7 @@ const UNAUTHENTICATED: u16 = 16;
 impl Verdict {
     /// A 429 with this verdict's [headers](Self::write_headers) and an `application/problem+json`
     /// body. `None` if the request was allowed.
-    pub fn refusal(&self) -> Option<Response<Bytes>> {
+    pub fn refusal_response(&self) -> Option<Response<Bytes>> {
         if self.is_allowed() {
             return None;
         }
@@ -76,9 +76,11 @@ pub struct GrpcCall {
 }
 
 impl GrpcCall {
-    pub fn detect(request: &HeaderMap) -> Option<Self> {
-        let content_type = request.get(CONTENT_TYPE)?;
-        (content_type.as_bytes().starts_with(GRPC.as_bytes())).then(|| Self {
+    pub fn detect(request: &RequestHead<'_>) -> Option<Self> {
+        let content_type = request.headers().get(CONTENT_TYPE)?;
+        // gRPC refuses with a 200, which a cache would take for the page if a GET could ask for it.
+        let is_post = request.method() == Method::POST;
+        (is_post && content_type.as_bytes().starts_with(GRPC.as_bytes())).then(|| Self {
             content_type: content_type.clone(),
         })
     }

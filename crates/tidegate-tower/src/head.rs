@@ -8,8 +8,8 @@ use http::{Extensions, HeaderMap, Method, Request, StatusCode, Uri};
 use crate::{Client, ClientResolver, Rejection};
 
 const NO_PEER: &str = "the rate limiter cannot see the peer's address: serve axum with \
-    `into_make_service_with_connect_info::<SocketAddr>()`, turn on tidegate-tower's `tonic` \
-    feature for tonic, or put a `SocketAddr` in the request's extensions";
+    `into_make_service_with_connect_info::<SocketAddr>()`, turn on tidegate-tower's feature for \
+    your version of axum or tonic, or put a `SocketAddr` in the request's extensions";
 
 /// A request without its body.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ impl<'a> RequestHead<'a> {
         self.method
     }
 
-    /// The target, as the client wrote it.
+    /// The target, not normalised. Inside axum's `nest`, it lacks the prefix.
     pub fn uri(&self) -> &'a Uri {
         self.uri
     }
@@ -62,11 +62,11 @@ impl<'a> RequestHead<'a> {
     }
 
     fn peer(&self) -> Option<SocketAddr> {
-        #[cfg(feature = "axum")]
+        #[cfg(feature = "axum-08")]
         if let Some(axum::extract::ConnectInfo(peer)) = self.extensions.get() {
             return Some(*peer);
         }
-        #[cfg(feature = "tonic")]
+        #[cfg(feature = "tonic-014")]
         if let Some(peer) =
             (self.extensions.get()).and_then(tonic::transport::server::TcpConnectInfo::remote_addr)
         {

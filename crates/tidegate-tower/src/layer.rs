@@ -1,5 +1,6 @@
 //! The layer and its settings.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -33,7 +34,7 @@ pub(crate) enum Judge {
 pub struct RateLimitLayer {
     pub(crate) judge: Judge,
     pub(crate) clients: ClientResolver,
-    pub(crate) name: Option<&'static str>,
+    pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) x_ratelimit: Option<ResetStyle>,
     pub(crate) on_refusal: Option<Arc<Editor>>,
     pub(crate) is_dry_run: bool,
@@ -75,8 +76,24 @@ impl RateLimitLayer {
         Self::with_judge(Judge::Now(Arc::new(judge)))
     }
 
-    /// [`new`](Self::new) for a verdict that must be awaited, as Redis's is. The future cannot
-    /// borrow the request, so take what it needs first.
+    /// [`new`](Self::new) for a verdict that must be awaited, as Redis's is. The future can borrow
+    /// neither the request nor the closure, so write a plain closure that first takes what it needs,
+    /// and ends in an `async move` block.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use tidegate::{KeyedLimiter, TokenBucket, quota};
+    /// use tidegate_tower::{Client, RateLimitLayer};
+    ///
+    /// async fn cost_of(path: &str) -> u64 { 1 }
+    ///
+    /// let limiter: KeyedLimiter<Client, _> = KeyedLimiter::new(TokenBucket::new(quota!("60/min")));
+    /// let limiter = Arc::new(limiter);
+    /// let layer = RateLimitLayer::new_async(move |request| {
+    ///     let (limiter, client, uri) = (limiter.clone(), request.client(), request.uri().clone());
+    ///     async move { Ok(limiter.check_n(&client?, cost_of(uri.path()).await).into()) }
+    /// });
+    /// ```
     pub fn new_async<F, V>(judge: F) -> Self
     where
         F: Fn(&RequestHead<'_>) -> V + Send + Sync + 'static,
@@ -106,8 +123,8 @@ impl RateLimitLayer {
 
     /// The policy's name in place of `default`, for verdicts that are not
     /// [named](Verdict::named).
-    pub fn name(mut self, name: &'static str) -> Self {
-        self.name = Some(name);
+    pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.name = Some(name.into());
         self
     }
 

@@ -6,7 +6,8 @@ use crate::{RateLimitLayer, Verdict, report};
 
 impl RateLimitLayer {
     /// One limit for each [`Client`](crate::Client), shared by every process that has this limiter.
-    /// For other keys, use [`new_async`](Self::new_async).
+    /// Its keys are `ip:` and the client, as in `tidegate serve`. For other keys, use
+    /// [`new_async`](Self::new_async).
     ///
     /// ```no_run
     /// use tidegate::{TokenBucket, quota};
@@ -21,7 +22,7 @@ impl RateLimitLayer {
     pub fn per_client_in_redis<A>(limiter: RedisLimiter<A>) -> Self {
         let limiter = limiter.erase();
         Self::new_async(move |request| {
-            let key = (request.client()).map(|client| limiter.key(client.to_string()));
+            let key = (request.client()).map(|client| limiter.key(format!("ip:{client}")));
             async move { Ok(key?.check().await.into()) }
         })
     }

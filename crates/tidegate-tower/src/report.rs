@@ -46,12 +46,16 @@ pub fn overflowed(max_held: usize) {
     tracing::debug!(max_held, "too many requests are held");
 }
 
-pub fn rejected(rejection: &Rejection) {
-    count!("rejected");
+pub fn rejected(rejection: &Rejection, is_dry_run: bool) {
+    match is_dry_run {
+        true => count!("would_reject"),
+        false => count!("rejected"),
+    }
     let (status, detail) = (rejection.status().as_u16(), rejection.detail());
-    match rejection.status().is_server_error() {
-        true => tracing::error!(status, detail, "cannot judge a request"),
-        false => tracing::debug!(status, detail, "cannot judge a request"),
+    match (rejection.status().is_server_error(), is_dry_run) {
+        (true, _) => tracing::error!(status, detail, "cannot judge a request"),
+        (false, true) => tracing::info!(status, detail, "would reject"),
+        (false, false) => tracing::debug!(status, detail, "cannot judge a request"),
     }
 }
 

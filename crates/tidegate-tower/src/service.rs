@@ -1,7 +1,6 @@
 //! What happens to each request.
 
 use std::future::poll_fn;
-use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -35,15 +34,14 @@ impl<S> RateLimit<S> {
         Self { inner, layer }
     }
 
-    /// A service to call later. The ready one is dropped, so that a request which waits does not
-    /// keep what `poll_ready` reserved, such as a place under a concurrency limit.
-    fn unready(&mut self) -> S
+    /// Drops the ready service, so that a request which waits or is refused does not keep what
+    /// `poll_ready` reserved, such as a place under a concurrency limit.
+    fn unready(&mut self) -> &S
     where
         S: Clone,
     {
-        let fresh = self.inner.clone();
-        drop(mem::replace(&mut self.inner, fresh));
-        self.inner.clone()
+        self.inner = self.inner.clone();
+        &self.inner
     }
 }
 
@@ -66,11 +64,17 @@ where
         match &self.layer.judge {
             Judge::Now(judge) => match self.layer.act(&head, judge(&head)) {
                 Action::Pass(stamp) => ResponseFuture::passed(self.inner.call(request), stamp),
-                Action::Answer(response) => ResponseFuture::answered(response),
-                action => ResponseFuture::waiting(carry_out(action, self.unready(), request)),
+                Action::Answer(response) => {
+                    self.unready();
+                    ResponseFuture::answered(response)
+                }
+                action => {
+                    ResponseFuture::waiting(carry_out(action, self.unready().clone(), request))
+                }
             },
             Judge::Later(judge) => {
-                let (pending, layer, inner) = (judge(&head), self.layer.clone(), self.unready());
+                let (pending, layer, inner) =
+                    (judge(&head), self.layer.clone(), self.unready().clone());
                 ResponseFuture::waiting(async move {
                     let judgement = pending.await;
                     let action = layer.act(&RequestHead::new(&request, &layer.clients), judgement);
@@ -103,11 +107,11 @@ where
 
 impl RateLimitLayer {
     fn act(&self, request: &RequestHead<'_>, judgement: Judgement) -> Action {
-        let verdict = match (judgement, self.name) {
+        let verdict = match (judgement, &self.name) {
             (Ok(verdict), Some(name)) => verdict.or_named(name),
             (Ok(verdict), None) => verdict,
             (Err(rejection), _) => {
-                report::rejected(&rejection);
+                report::rejected(&rejection, self.is_dry_run);
                 return match self.is_dry_run {
                     true => Action::Pass(self.stamp(Verdict::exempt())),
                     false => Action::Answer(reject(request, &rejection)),
@@ -143,10 +147,10 @@ impl RateLimitLayer {
     }
 
     fn refuse(&self, request: &RequestHead<'_>, verdict: &Verdict) -> Response<Bytes> {
-        let (mut response, edit) = match GrpcCall::detect(request.headers()) {
+        let (mut response, edit) = match GrpcCall::detect(request) {
             Some(call) => (call.refusal(verdict), None),
             None => (
-                verdict.refusal().expect("it was refused"),
+                verdict.refusal_response().expect("it was refused"),
                 self.on_refusal.as_ref(),
             ),
         };
@@ -168,13 +172,13 @@ impl RateLimitLayer {
 }
 
 fn reject(request: &RequestHead<'_>, rejection: &Rejection) -> Response<Bytes> {
-    match GrpcCall::detect(request.headers()) {
+    match GrpcCall::detect(request) {
         Some(call) => call.rejection(rejection),
         None => answer::rejection(rejection),
     }
 }
 
-#[cfg(feature = "tonic")]
+#[cfg(feature = "tonic-014")]
 impl<S: tonic::server::NamedService> tonic::server::NamedService for RateLimit<S> {
     const NAME: &'static str = S::NAME;
 }

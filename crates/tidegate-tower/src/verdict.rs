@@ -29,6 +29,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
 #[must_use = "the request may have been refused"]
 pub struct Verdict {
     pub(crate) policies: SmallVec<[Policy; 1]>,
+    is_named: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -39,10 +40,15 @@ pub(crate) struct Policy {
 }
 
 impl Verdict {
+    #[inline]
+    fn unnamed(policies: SmallVec<[Policy; 1]>) -> Self {
+        let is_named = false;
+        Self { policies, is_named }
+    }
+
     /// No limit applies. The request passes, and its response gets no headers.
     pub fn exempt() -> Self {
-        let policies = SmallVec::new();
-        Self { policies }
+        Self::unnamed(SmallVec::new())
     }
 
     /// Names the policies, in order. They are otherwise `default`, `default-2` and so on.
@@ -53,6 +59,7 @@ impl Verdict {
         for (policy, name) in self.policies.iter_mut().zip(names) {
             policy.name = encoded(name.into());
         }
+        self.is_named = true;
         self.avoiding(|_| false)
     }
 
@@ -84,10 +91,11 @@ impl Verdict {
     }
 
     /// Gives `name` to the policies of a verdict that has not been named.
-    pub(crate) fn or_named(self, name: &'static str) -> Self {
-        match self.policies.first() {
-            Some(first) if first.name == DEFAULT_NAME => self.named(std::iter::repeat(name)),
-            _ => self,
+    #[allow(clippy::ptr_arg, reason = "cloning a borrowed name allocates nothing")]
+    pub(crate) fn or_named(self, name: &Cow<'static, str>) -> Self {
+        match self.is_named {
+            true => self,
+            false => self.named(std::iter::repeat_with(|| name.clone())),
         }
     }
 
@@ -130,8 +138,7 @@ impl From<Decision> for Policy {
 impl From<Decision> for Verdict {
     #[inline]
     fn from(decision: Decision) -> Self {
-        let policies = SmallVec::from_buf([decision.into()]);
-        Self { policies }
+        Self::unnamed(SmallVec::from_buf([decision.into()]))
     }
 }
 
@@ -145,6 +152,6 @@ impl<D: AsRef<[Decision]>> From<GroupDecision<D>> for Verdict {
             },
         };
         let policies = (1..).zip(group.decisions()).map(numbered).collect();
-        Self { policies }
+        Self::unnamed(policies)
     }
 }

@@ -10,8 +10,8 @@ use super::PERIOD;
 use super::key::BoxedKey;
 use crate::{
     Adjustable, Decision, FixedWindow, Group, KeyedLimiter, LeakyBucket, Limit, Limiter,
-    ManualClock, Quota, Receipt, Refundable, SlidingWindowCounter, SlidingWindowLog,
-    StripedLimiter, TokenBucket, WhenFull, all,
+    ManualClock, Quota, Receipt, SlidingWindowCounter, SlidingWindowLog, StripedLimiter,
+    TokenBucket, WhenFull, all,
 };
 
 /// More keys than any model uses.
@@ -147,7 +147,7 @@ pub(super) trait AnyLimit: Limit {
 }
 
 /// No model settles a leaky bucket.
-impl Refundable for dyn AnyLimit {}
+impl crate::rule::Settles for dyn AnyLimit {}
 
 pub(super) type AnyGroup = Group<Vec<Box<dyn AnyLimit>>>;
 pub(super) type AnyReceipt = Receipt<AnyGroup>;

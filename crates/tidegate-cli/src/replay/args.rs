@@ -4,12 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use jiff::{Span, SpanRelativeTo};
 use tidegate::Quota;
 use tidegate_cli::log::Fields;
 
-use super::policy::Policy;
-use crate::limit::{Algorithm, Limit};
+use crate::limit::{self, Algorithm, DEFAULT_MAX_KEYS, Limit, Policy, Refill, Setting};
 
 const JSON_LINES: &str = "JSON Lines";
 
@@ -51,11 +49,11 @@ pub struct Args {
     #[arg(
         long,
         value_name = "N",
-        default_value_t = 1_000_000,
+        default_value_t = DEFAULT_MAX_KEYS,
         allow_negative_numbers = true
     )]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    max_keys: u32,
+    pub max_keys: u32,
 
     /// The field that holds the time [default: time]
     #[arg(long, value_name = "NAME", help_heading = JSON_LINES)]
@@ -78,14 +76,6 @@ pub enum Output {
     Json,
     /// One JSON object for each request
     Verdicts,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Refill {
-    /// A little at a time
-    Continuous,
-    /// The whole count at the start of each period
-    Interval,
 }
 
 /// The algorithms that `--algorithm` selects.
@@ -123,10 +113,7 @@ impl ValueEnum for Choice {
 }
 
 fn parse_window(text: &str) -> Result<Duration, &'static str> {
-    text.parse::<Span>()
-        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
-        .and_then(Duration::try_from)
-        .map_err(|_| "expected a duration such as 0s, 90s, 5m or 2d")
+    limit::duration(text).ok_or("expected a duration such as 0s, 90s, 5m or 2d")
 }
 
 impl Args {
@@ -136,16 +123,14 @@ impl Args {
 
     /// The limit to apply, or why the flags do not describe one.
     pub fn policy(&self) -> Result<Policy, String> {
-        use Algorithm::{LeakyBucket, SlidingWindowLog, TokenBucket};
-
         if self.burst.is_some() || self.limit.states_burst {
-            self.require("a burst", &[TokenBucket, LeakyBucket])?;
+            Setting::Burst.suits("a burst", self.algorithms())?;
         }
         if self.refill.is_some() {
-            self.require("--refill", &[TokenBucket])?;
+            Setting::Refill.suits("--refill", self.algorithms())?;
         }
         if self.log_refused {
-            self.require("--log-refused", &[SlidingWindowLog])?;
+            Setting::LogRefused.suits("--log-refused", self.algorithms())?;
         }
         if self.output == Output::Verdicts && self.algorithms().len() > 1 {
             return Err("--output verdicts needs one algorithm, not --algorithm all".into());
@@ -154,7 +139,6 @@ impl Args {
             quota: self.quota()?,
             interval_refill: self.refill == Some(Refill::Interval),
             log_refused: self.log_refused,
-            max_keys: self.max_keys as usize,
         })
     }
 
@@ -187,18 +171,5 @@ impl Args {
                 .with_burst(burst)
                 .map_err(|error| format!("invalid --burst: {error}")),
         }
-    }
-
-    /// Refuses an option that none of the chosen algorithms would use.
-    fn require(&self, option: &str, users: &[Algorithm]) -> Result<(), String> {
-        if users.iter().any(|user| self.algorithms().contains(user)) {
-            return Ok(());
-        }
-        let users: Vec<_> = users.iter().map(|user| user.name()).collect();
-        Err(format!(
-            "{option} applies only to {}, not to {}",
-            users.join(" and "),
-            self.algorithm.name
-        ))
     }
 }

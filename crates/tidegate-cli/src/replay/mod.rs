@@ -5,8 +5,8 @@
 mod args;
 mod input;
 mod json;
+mod limiter;
 mod most_refused;
-mod policy;
 mod reorder;
 mod table;
 mod trial;
@@ -18,10 +18,10 @@ use tidegate_cli::log::{Line, Reader, Request};
 
 pub use args::Args;
 
+use crate::limit::Policy;
 use crate::{Failure, tell};
 use args::Output;
 use input::Input;
-use policy::Policy;
 use reorder::{Entry, Reorder};
 use trial::Trial;
 use warnings::Warnings;
@@ -93,7 +93,12 @@ impl<'a> Replay<'a> {
     fn judge_sorted(&mut self) -> io::Result<()> {
         while let Some(entry) = self.reorder.pop() {
             let trial = self.trial.get_or_insert_with(|| {
-                Trial::starting_at(entry.time, self.policy, self.args.algorithms())
+                Trial::starting_at(
+                    entry.time,
+                    self.policy,
+                    self.args.algorithms(),
+                    self.args.max_keys as usize,
+                )
             });
             trial.advance_to(&entry, &mut self.warnings);
             for score in &mut trial.scores {

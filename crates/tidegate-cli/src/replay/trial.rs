@@ -5,11 +5,11 @@ use std::time::Duration;
 use tidegate::{Decision, ManualClock};
 use tidegate_cli::log::Time;
 
+use super::limiter::{AnyLimiter, Builder};
 use super::most_refused::MostRefused;
-use super::policy::{AnyLimiter, Policy};
 use super::reorder::Entry;
 use super::warnings::Warnings;
-use crate::limit::Algorithm;
+use crate::limit::{Algorithm, Policy};
 
 /// A limiter is exact for 20 years from when it is built.
 const LIMITER_LIFE: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
@@ -20,7 +20,7 @@ pub struct Trial {
     pub last: Time,
     pub requests: u64,
     pub scores: Vec<Score>,
-    clock: ManualClock,
+    builder: Builder,
     limiters_built: Time,
 }
 
@@ -36,15 +36,21 @@ pub struct Score {
 }
 
 impl Trial {
-    pub fn starting_at(start: Time, policy: Policy, algorithms: &[Algorithm]) -> Self {
+    pub fn starting_at(
+        start: Time,
+        policy: Policy,
+        algorithms: &[Algorithm],
+        max_keys: usize,
+    ) -> Self {
         let clock = ManualClock::new(start.into());
+        let builder = Builder { clock, max_keys };
         let score = |&algorithm| Score {
             algorithm,
             admitted: 0,
             refused: 0,
             longest_delay: Duration::ZERO,
             most_refused: MostRefused::default(),
-            limiter: policy.limiter(algorithm, &clock),
+            limiter: policy.limiter(algorithm, &builder),
             dropped_before_restart: 0,
         };
         Self {
@@ -53,7 +59,7 @@ impl Trial {
             last: start,
             requests: 0,
             scores: algorithms.iter().map(score).collect(),
-            clock,
+            builder,
             limiters_built: start,
         }
     }
@@ -62,7 +68,7 @@ impl Trial {
     pub fn advance_to(&mut self, entry: &Entry, warnings: &mut Warnings) {
         self.requests += 1;
         self.last = entry.time;
-        self.clock.set(entry.time.into());
+        self.builder.clock.set(entry.time.into());
         if entry.time.since(self.limiters_built) > LIMITER_LIFE {
             let (time, built) = (entry.time, self.limiters_built);
             let cause =
@@ -71,7 +77,7 @@ impl Trial {
             self.limiters_built = time;
             for score in &mut self.scores {
                 score.dropped_before_restart = score.dropped_keys();
-                score.limiter = self.policy.limiter(score.algorithm, &self.clock);
+                score.limiter = self.policy.limiter(score.algorithm, &self.builder);
             }
         }
     }

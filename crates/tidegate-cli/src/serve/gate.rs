@@ -2,13 +2,13 @@
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Once};
 
 use arc_swap::ArcSwap;
 use http_body_util::Full;
 use hyper::body::Bytes;
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{CONTENT_TYPE, HeaderMap};
 use hyper::{Request, Response, StatusCode};
 use tidegate_tower::{ClientResolver, RateLimit, RateLimitLayer, ResponseBody};
 use tower::util::ServiceFn;
@@ -113,8 +113,23 @@ impl Gate {
         response
     }
 
-    pub fn trusts(&self, peer: SocketAddr) -> bool {
-        self.front.load().clients.trusts(peer.ip())
+    pub fn warn_if_clients_count_as_one(&self, headers: &HeaderMap, peer: IpAddr) {
+        static UNTRUSTED: Once = Once::new();
+        static UNNAMED: Once = Once::new();
+        let clients = &self.front.load().clients;
+        if !clients.trusts(peer) {
+            if headers.contains_key("x-forwarded-for") {
+                UNTRUSTED.call_once(|| {
+                    tracing::warn!(
+                        "{peer} is not in trusted_proxies, so all its clients count as one"
+                    );
+                });
+            }
+        } else if clients.resolve(peer, headers) == clients.resolve(peer, &HeaderMap::new()) {
+            UNNAMED.call_once(|| {
+                tracing::warn!("{peer} named no other client in X-Forwarded-For; all such requests count as its own");
+            });
+        }
     }
 
     pub fn measure(&self) {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use tidegate::{Adjustable, FixedWindow, KeyedLimiter, LeakyBucket, Limit, Quota};
-use tidegate::{SlidingWindowCounter, SlidingWindowLog, TokenBucket};
+use tidegate::{Adjustable, KeyedLimiter, Limit, Quota};
 use tidegate_redis::{Error, OnFailure, RedisLimiter, Store};
 
 use super::config::{Rule, Startup, Topology};
-use crate::limit::Algorithm;
+use crate::limit::Build;
 
 /// The home of every rule's limiter.
 pub enum Backend {
@@ -43,29 +42,21 @@ impl Backend {
     }
 
     pub fn limiter(&self, rule: &Rule) -> Result<Limiter, Error> {
-        let (name, quota) = (&rule.name, rule.quota);
-        match rule.algorithm {
-            Algorithm::TokenBucket => self.build(
-                name,
-                TokenBucket::new(quota).interval_refill(rule.interval_refill),
-            ),
-            Algorithm::LeakyBucket => self.build(name, LeakyBucket::new(quota)),
-            Algorithm::FixedWindow => self.build(name, FixedWindow::new(quota)),
-            Algorithm::SlidingWindowCounter => self.build(name, SlidingWindowCounter::new(quota)),
-            Algorithm::SlidingWindowLog => self.build(
-                name,
-                SlidingWindowLog::new(quota).log_refused(rule.log_refused),
-            ),
-        }
+        rule.policy.limiter(rule.algorithm, (self, &*rule.name))
     }
+}
 
-    fn build(&self, name: &str, algorithm: impl tidegate::Algorithm) -> Result<Limiter, Error> {
+/// With the rule's name.
+impl Build for (&Backend, &str) {
+    type Limiter = Result<Limiter, Error>;
+
+    fn build(self, algorithm: impl tidegate::Algorithm) -> Self::Limiter {
         Ok(match self {
-            Self::InProcess { max_keys } => {
+            (Backend::InProcess { max_keys }, _) => {
                 let builder = KeyedLimiter::<String, _>::builder(Adjustable::new(algorithm));
                 Limiter::InProcess(Arc::new(builder.max_keys(*max_keys).build()))
             }
-            Self::Redis(store, on_failure) => {
+            (Backend::Redis(store, on_failure), name) => {
                 let limiter = RedisLimiter::new(store, name, algorithm)?;
                 Limiter::Redis(limiter.on_failure(*on_failure).erase())
             }

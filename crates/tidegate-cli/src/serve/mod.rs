@@ -40,7 +40,7 @@ pub struct Args {
 
     /// Check the configuration, print its rules and exit
     #[arg(long)]
-    check: bool,
+    validate: bool,
 }
 
 impl Args {
@@ -67,7 +67,7 @@ impl Args {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let mistaken = |mistake| Failure::Input(args.explain(mistake));
     let config = args.load().map_err(mistaken)?;
-    if args.check {
+    if args.validate {
         // A runtime that never runs, so that Redis's settings are checked and nothing connects.
         let idle = tokio::runtime::Builder::new_current_thread()
             .enable_all()

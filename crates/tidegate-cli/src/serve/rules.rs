@@ -1,5 +1,7 @@
 //! Which rules a request meets, under which keys, and what they say.
 
+use std::sync::Once;
+
 use hyper::StatusCode;
 use hyper::header::{HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
@@ -46,7 +48,7 @@ impl Rules {
         let claims = self.claims(request)?;
         let limits = claims.iter().map(|claim| {
             let limiter = claim.limiter.in_process().expect(ONE_BACKEND);
-            limiter.limit(&claim.key, claim.rule.quota)
+            limiter.limit(&claim.key, claim.rule.policy.quota)
         });
         let decision = tidegate::all(limits.collect::<Vec<_>>()).check();
         Ok(Verdict::from(decision).named(names(&claims)))
@@ -59,7 +61,7 @@ impl Rules {
         let prepared = self.claims(request).map(|claims| {
             let keys = claims.iter().map(|claim| {
                 let key = claim.limiter.in_redis().expect(ONE_BACKEND).key(&claim.key);
-                (key.under(claim.rule.quota)).expect("a limiter was built with this quota")
+                (key.under(claim.rule.policy.quota)).expect("a limiter was built with this quota")
             });
             let names: Vec<_> = names(&claims).collect();
             (tidegate_redis::all(keys.collect::<Vec<_>>()), names)
@@ -142,10 +144,12 @@ fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a [u
 
 /// To guess would let every request past a rule when the gateway is set up wrongly.
 fn required<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a [u8], Rejection> {
+    static WARNING: Once = Once::new();
     single(headers, name)?.ok_or_else(|| {
-        bad_request(format!(
-            "a rule needs the header {name}, which the gateway did not send"
-        ))
+        let detail = format!("a rule needs the header {name}, which the gateway did not send");
+        // nginx hides the answer's body.
+        WARNING.call_once(|| tracing::warn!("{detail}"));
+        bad_request(detail)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::{Either, Full};
@@ -140,7 +140,8 @@ impl Routes {
     ) -> Result<Response<Body>, Infallible> {
         Ok(match request.uri().path() {
             "/check" => {
-                self.warn_of_untrusted_gateway(&request, peer);
+                self.gate
+                    .warn_if_clients_count_as_one(request.headers(), peer.ip());
                 let response = self.gate.check(request.map(drop), peer).await;
                 response.map(Either::Left)
             }
@@ -151,16 +152,6 @@ impl Routes {
             }
             _ => text(StatusCode::NOT_FOUND, "try /check, /healthz or /metrics\n"),
         })
-    }
-
-    fn warn_of_untrusted_gateway(&self, request: &Request<Incoming>, peer: SocketAddr) {
-        static WARNING: Once = Once::new();
-        if !self.gate.trusts(peer) && request.headers().contains_key("x-forwarded-for") {
-            WARNING.call_once(|| {
-                let peer = peer.ip();
-                tracing::warn!("{peer} is not in trusted_proxies, so all its clients count as one");
-            });
-        }
     }
 }
 

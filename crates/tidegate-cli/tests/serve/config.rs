@@ -1,4 +1,4 @@
-//! Reading the file, through `--check`.
+//! Reading the file, through `--validate`.
 
 use std::fs;
 use std::process::Command;
@@ -11,7 +11,7 @@ use crate::service::{PROGRAM, rule};
 /// What the command prints, or its complaint.
 fn run(flags: &[&str]) -> Result<String, String> {
     let output = Command::new(PROGRAM)
-        .args(["serve", "--check"])
+        .args(["serve", "--validate"])
         .args(flags)
         .output()
         .unwrap();
@@ -79,6 +79,19 @@ fn mistake_in_a_setting_is_reported_with_its_line() {
             "a list of URLs",
         ),
         ("redis_sentinels = []", "the primary's name"),
+        ("redis_primary = 'redis://main'", "needs `redis_sentinels`"),
+        (
+            "redis_sentinels = []\nredis = 'redis://127.0.0.1:1'",
+            "only one of",
+        ),
+        (
+            "redis_sentinels = ['hunter2']\nredis_primary = 'redis://main'",
+            "invalid Redis URL",
+        ),
+        (
+            "max_keys = 5\nredis = 'redis://127.0.0.1:1'",
+            "only without Redis",
+        ),
         ("redis_prefix = 'a'", "needs `redis`"),
         (
             "redis_deadline = '0s'\nredis = 'redis://127.0.0.1:1'",
@@ -102,7 +115,10 @@ fn mistake_in_a_rule_is_reported_with_its_line() {
         ("key = 'user'", "not ip, global or header:NAME"),
         ("key = 'header:'", "does not name a header"),
         ("algorithm = 'gcra'", "not one of token-bucket"),
-        ("log_refused = true", "does not apply to token-bucket"),
+        (
+            "log_refused = true",
+            "only to sliding-window-log, not to token-bucket",
+        ),
     ] {
         assert_mistake(&rule("a", "1/s", field), 4, cause);
     }

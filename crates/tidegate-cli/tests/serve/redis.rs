@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use tidegate_servers::{Cluster, Redis};
+use tidegate_servers::{Cluster, Redis, Sentinels};
 
 use crate::service::{Service, rule};
 
@@ -49,6 +49,17 @@ fn reload_keeps_usage_and_redis_never_sees_a_key_header() {
     assert_eq!([(); 2].map(call), [200, 429]);
     let names: Vec<String> = redis.run(&["KEYS", "*"]);
     assert!(matches!(&names[..], [name] if name.starts_with("shop:") && !name.contains("hunter2")));
+}
+
+#[test]
+fn primary_is_found_through_its_sentinels() {
+    let set = Sentinels::start();
+    let (sentinel, primary) = (set.sentinel.url(), Sentinels::PRIMARY_URL);
+    let settings = format!("redis_sentinels = ['{sentinel}']\nredis_primary = '{primary}'");
+    let service = start(&settings, &rule("all", "1/d", ""));
+    assert_eq!([(); 2].map(|()| service.status("GET /")), [200, 429]);
+    let names: Vec<String> = set.primary.run(&["KEYS", "*"]);
+    assert_eq!(names, ["tidegate:v1:all:token:{k:ip:192.0.2.1}"]);
 }
 
 #[test]

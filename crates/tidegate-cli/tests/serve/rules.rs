@@ -116,6 +116,13 @@ fn rule_with_methods_leaves_the_others_alone() {
 }
 
 #[test]
+fn rule_for_get_covers_head() {
+    let service = Service::start(&rule("reads", "1/h", "methods = ['GET']"));
+    let statuses = ["GET /", "HEAD /", "POST /"].map(|each| service.status(each));
+    assert_eq!(statuses, [200, 429, 200]);
+}
+
+#[test]
 fn request_refused_by_one_rule_is_charged_to_none() {
     let config = rule("all", "3/h", "key = 'global'") + &rule("login", "1/h", "path = '/login'");
     let service = Service::start(&config);
@@ -181,6 +188,28 @@ fn untrusted_peer_cannot_name_its_client() {
     let statuses = [CLIENT, "192.0.2.2"].map(|client| service.ask(client, "GET /", &[]).status);
     assert_eq!(statuses, [200, 429]);
     assert!(service.process.output().contains("not in trusted_proxies"));
+}
+
+#[test]
+fn gateway_that_leaves_out_a_header_is_reported_even_in_a_dry_run() {
+    let service = Service::start(&format!(
+        "dry_run = true\n{}",
+        rule("a", "9/h", "path = '/a'")
+    ));
+    assert_eq!(service.status("GET /a"), 200);
+    assert!(!service.process.output().contains("WARN"));
+
+    assert_eq!(
+        service.get("/check", &["X-Forwarded-For: unix:"]).status,
+        200
+    );
+    let log = service.process.output();
+    assert!(
+        log.contains("named no other client")
+            && log.contains("WARN a rule needs the header x-forwarded-uri"),
+        "{log}"
+    );
+    assert!(service.has_metric(r#"tidegate_requests_total{outcome="would_reject"} 1"#));
 }
 
 #[test]

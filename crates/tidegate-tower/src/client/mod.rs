@@ -46,7 +46,7 @@ impl fmt::Display for Client {
 }
 
 /// The header to which trusted proxies add the address that they saw.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ProxyHeader {
     /// `X-Forwarded-For`.

@@ -108,3 +108,22 @@ async fn stacked_layers_keep_their_policies_apart() {
     let refused = call().await.unwrap();
     assert_eq!(refused.headers().get_all("ratelimit").iter().count(), 1);
 }
+
+#[tokio::test]
+async fn get_cannot_ask_for_the_200_of_a_grpc_refusal() {
+    let layer = once_an_hour();
+    let request = || get("/").header("content-type", "application/grpc");
+    assert_eq!(send(&layer, request()).await.body(), "hello");
+    assert_eq!(send(&layer, request()).await.status(), 429);
+}
+
+#[tokio::test]
+async fn name_given_by_the_closure_beats_that_of_the_layer() {
+    let limiter = Limiter::new(TokenBucket::new(quota!("1/h")));
+    let layer = RateLimitLayer::new(move |_| Ok(Verdict::from(limiter.check()).named(["default"])));
+    let response = send(&layer.name("login".to_owned()), get("/")).await;
+    assert_eq!(
+        response.headers()["ratelimit-policy"],
+        r#""default";q=1;w=3600"#
+    );
+}

@@ -43,7 +43,7 @@ fn admission_shows_what_remains_and_the_time_to_full_recovery() {
 fn retry_after_is_rounded_up_and_equals_the_window() {
     for (quota, wait) in [("1/ms", 1), ("1/s", 1), ("1/1001ms", 2), ("1/h", 3600)] {
         let limiter = limiter(quota);
-        assert!(Verdict::from(limiter.check()).refusal().is_none());
+        assert!(Verdict::from(limiter.check()).refusal_response().is_none());
         let headers = written(limiter.check());
         assert_eq!(headers["retry-after"], wait.to_string());
         let state = format!(r#""default";a=0;w={wait};r=0;t={wait}"#);

@@ -84,3 +84,18 @@ async fn held_request_keeps_no_place_under_a_concurrency_limit() {
     assert_eq!(held.await.unwrap().status(), 200);
     assert_eq!(start.elapsed(), Duration::from_millis(100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn refused_request_keeps_no_place_under_a_concurrency_limit() {
+    let limiter = Limiter::new(LeakyBucket::new(quota!("1/s")));
+    let layer = RateLimitLayer::new(move |_| Ok(limiter.check_n(2).into()));
+    let mut idle = layer.layer(ConcurrencyLimit::new(service_fn(hello), 1));
+    let mut other = idle.clone();
+    for service in [&mut idle, &mut other] {
+        let response = timeout(
+            Duration::from_secs(1),
+            service.oneshot(get("/").body(()).unwrap()),
+        );
+        assert_eq!(response.await.unwrap().unwrap().status(), 429);
+    }
+}

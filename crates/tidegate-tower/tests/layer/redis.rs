@@ -28,6 +28,8 @@ async fn layers_with_their_own_connections_share_one_limit() {
     let redis = Redis::start();
     let layers = [(); 2].map(|()| RateLimitLayer::per_client_in_redis(five_an_hour(&redis)));
     assert_eq!(admitted(&layers, 1500).await, 5);
+    let names: Vec<String> = redis.run(&["KEYS", "*"]);
+    assert_eq!(names, ["tidegate:v1:api:token:{k:ip:192.0.2.1}"]);
 }
 
 #[tokio::test]

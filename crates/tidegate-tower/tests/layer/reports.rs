@@ -57,7 +57,7 @@ async fn each_outcome_is_counted_and_reported() {
 async fn dry_run_reports_what_it_lets_through() {
     let (statuses, metrics, events) = observe(true).await;
     assert_eq!(statuses, [200; 4]);
-    let outcomes = ["allowed", "would_delay", "would_refuse", "rejected"];
+    let outcomes = ["allowed", "would_delay", "would_refuse", "would_reject"];
     assert_counted_once(&metrics, outcomes);
     let refusal = r#"would refuse policy="search" client=192.0.2.1"#;
     assert!(events.contains(refusal), "{events}");

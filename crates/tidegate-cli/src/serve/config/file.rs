@@ -1,19 +1,19 @@
 //! The TOML file, and its settings outside the rules.
 
-use std::fmt::Display;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use hyper::StatusCode;
-use jiff::SignedDuration;
 use serde::Deserialize;
 use tidegate_redis::OnFailure;
 use tidegate_tower::{ClientResolver, ResetStyle};
 use toml::Spanned;
 
 use super::rule::{Rule, RuleTable};
+use super::source::Source;
 use super::{Config, Mistake, Redis, Startup, Topology};
+use crate::limit::{self, DEFAULT_MAX_KEYS};
 
 const LOOPBACK: [&str; 2] = ["127.0.0.0/8", "::1"];
 
@@ -28,10 +28,11 @@ struct Document {
     #[serde(default)]
     dry_run: bool,
     max_held: Option<u32>,
-    max_keys: Option<NonZeroU32>,
+    max_keys: Option<Spanned<NonZeroU32>>,
     redis: Option<Spanned<String>>,
     redis_cluster: Option<Spanned<Urls>>,
     redis_sentinels: Option<Spanned<Urls>>,
+    redis_primary: Option<Spanned<String>>,
     redis_prefix: Option<Spanned<String>>,
     redis_deadline: Option<Spanned<String>>,
     redis_on_failure: Option<Spanned<Failing>>,
@@ -61,42 +62,6 @@ enum Failing {
     Refuse,
 }
 
-/// The file's text, to turn a value's place into a line.
-#[derive(Clone, Copy)]
-pub struct Source<'a>(&'a str);
-
-impl Source<'_> {
-    fn line_at(self, offset: usize) -> usize {
-        let before = self.0.bytes().take(offset);
-        before.filter(|&byte| byte == b'\n').count() + 1
-    }
-
-    pub fn line<T>(self, value: &Spanned<T>) -> usize {
-        self.line_at(value.span().start)
-    }
-
-    pub fn blame<T>(self, value: &Spanned<T>, message: impl Display) -> Mistake {
-        Mistake::new(Some(self.line(value)), message)
-    }
-
-    /// What `read` makes of the value, or its error on the value's line.
-    pub fn read<T, R, E: Display>(
-        self,
-        value: &Spanned<T>,
-        read: impl FnOnce(&T) -> Result<R, E>,
-    ) -> Result<R, Mistake> {
-        read(value.get_ref()).map_err(|error| self.blame(value, error))
-    }
-
-    pub fn optional<T, R, E: Display>(
-        self,
-        value: &Option<Spanned<T>>,
-        read: impl FnOnce(&T) -> Result<R, E>,
-    ) -> Result<Option<R>, Mistake> {
-        (value.as_ref().map(|value| self.read(value, read))).transpose()
-    }
-}
-
 pub fn parse(text: &str) -> Result<Config, Mistake> {
     let source = Source(text);
     let document: Document = toml::from_str(text).map_err(|error| {
@@ -112,13 +77,19 @@ pub fn parse(text: &str) -> Result<Config, Mistake> {
         429 => Ok(StatusCode::TOO_MANY_REQUESTS),
         _ => Err(format!("refusal_status is 429 or 403, not {status}")),
     })?;
-    let server_line = document.redis.as_ref().map(|url| source.line(url));
-    let cluster_line = (document.redis_cluster.as_ref()).map(|urls| source.line(urls));
+    let redis = document.redis(source)?;
+    let max_keys = source.optional(&document.max_keys, |keys| match redis {
+        Some(_) => Err("`max_keys` applies only without Redis, which has no cap on keys"),
+        None => Ok(keys.get()),
+    })?;
+    let list = (document.redis_cluster.as_ref()).or(document.redis_sentinels.as_ref());
+    let redis_line = (document.redis.as_ref().map(|url| source.line(url)))
+        .or(list.map(|urls| source.line(urls)));
     Ok(Config {
         startup: Startup {
             listen: listen.unwrap_or(([127, 0, 0, 1], 8429).into()),
-            max_keys: document.max_keys.map_or(1_000_000, NonZeroU32::get) as usize,
-            redis: document.redis(source)?,
+            max_keys: max_keys.unwrap_or(DEFAULT_MAX_KEYS) as usize,
+            redis,
         },
         clients: document.clients(source)?,
         refusal_status: refusal_status.unwrap_or(StatusCode::TOO_MANY_REQUESTS),
@@ -129,7 +100,7 @@ pub fn parse(text: &str) -> Result<Config, Mistake> {
         dry_run: document.dry_run,
         max_held: document.max_held.unwrap_or(10_000) as usize,
         rules: Rule::all(&document.rule, source)?,
-        redis_line: server_line.or(cluster_line),
+        redis_line,
     })
 }
 
@@ -159,7 +130,10 @@ impl Document {
                     .as_ref()
                     .map(|value| source.line(value)));
             return match stray {
-                Some(_) => Err(Mistake::new(stray, "this needs `redis` or `redis_cluster`")),
+                Some(_) => Err(Mistake::new(
+                    stray,
+                    "this needs `redis`, `redis_cluster` or `redis_sentinels`",
+                )),
                 None => Ok(None),
             };
         };
@@ -180,33 +154,32 @@ impl Document {
             let Urls::List(urls) = urls.get_ref();
             urls.clone()
         };
-        let url = self.redis.clone().map(Spanned::into_inner);
-        match (url, &self.redis_cluster, &self.redis_sentinels) {
+        const ONLY_ONE: &str = "give only one of `redis`, `redis_cluster` and `redis_sentinels`";
+        let primary = self.redis_primary.as_ref();
+        if let (Some(primary), None) = (primary, &self.redis_sentinels) {
+            return Err(source.blame(primary, "this needs `redis_sentinels`"));
+        }
+        match (&self.redis, &self.redis_cluster, &self.redis_sentinels) {
             (None, None, None) => Ok(None),
-            (Some(url), None, None) => Ok(Some(Topology::Server(url))),
+            (Some(url), None, None) => Ok(Some(Topology::Server(url.get_ref().clone()))),
             (None, Some(nodes), None) => Ok(Some(Topology::Cluster(list(nodes)))),
-            (Some(primary), None, Some(sentinels)) => Ok(Some(Topology::Sentinel {
-                sentinels: list(sentinels),
-                primary,
-            })),
-            (_, Some(nodes), _) => Err(source.blame(
-                nodes,
-                "`redis_cluster` goes with neither `redis` nor `redis_sentinels`",
-            )),
-            (None, None, Some(sentinels)) => Err(source.blame(
-                sentinels,
-                "`redis_sentinels` needs the primary's name, as in redis = \"redis://mymaster\"",
-            )),
+            (None, None, Some(sentinels)) => match primary {
+                Some(primary) => Ok(Some(Topology::Sentinel {
+                    sentinels: list(sentinels),
+                    primary: primary.get_ref().clone(),
+                })),
+                None => Err(source.blame(
+                    sentinels,
+                    "this needs the primary's name, as in redis_primary = \"redis://mymaster\"",
+                )),
+            },
+            (_, Some(urls), _) | (_, _, Some(urls)) => Err(source.blame(urls, ONLY_ONE)),
         }
     }
 }
 
 fn deadline(text: &str) -> Result<Duration, String> {
-    (text
-        .trim()
-        .parse::<SignedDuration>()
-        .and_then(Duration::try_from)
-        .ok())
-    .filter(|time| (Duration::from_millis(1)..=Duration::from_secs(3600)).contains(time))
-    .ok_or_else(|| format!("{text:?} is not a duration from 1ms to 1h, such as 250ms"))
+    limit::duration(text)
+        .filter(|time| (Duration::from_millis(1)..=Duration::from_secs(3600)).contains(time))
+        .ok_or_else(|| format!("{text:?} is not a duration from 1ms to 1h, such as 250ms"))
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod rule;
+mod source;
 
 use std::fmt;
 use std::fs::File;

@@ -6,12 +6,11 @@ use std::fmt;
 use hyper::Method;
 use hyper::header::HeaderName;
 use serde::Deserialize;
-use tidegate::Quota;
 use toml::Spanned;
 
 use super::Mistake;
-use super::file::Source;
-use crate::limit::{Algorithm, Limit};
+use super::source::Source;
+use crate::limit::{Algorithm, Limit, Policy, Refill, Setting};
 use crate::serve::path::Path;
 
 const MAX_RULES: usize = 1000;
@@ -30,23 +29,14 @@ pub struct RuleTable {
     log_refused: Option<Spanned<bool>>,
 }
 
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Refill {
-    Continuous,
-    Interval,
-}
-
 pub struct Rule {
     pub name: String,
     pub path: Path,
     /// Empty for every method.
     pub methods: Vec<Method>,
     pub key: KeySource,
-    pub quota: Quota,
     pub algorithm: Algorithm,
-    pub interval_refill: bool,
-    pub log_refused: bool,
+    pub policy: Policy,
     pub limit_line: usize,
 }
 
@@ -79,42 +69,48 @@ impl Rule {
 
     /// Whether what clients have used under `old` still counts under this rule.
     pub fn continues(&self, old: &Self) -> bool {
-        let counting = |rule: &Self| (rule.algorithm, rule.interval_refill, rule.log_refused);
+        let counting = |rule: &Self| {
+            (
+                rule.algorithm,
+                rule.policy.interval_refill,
+                rule.policy.log_refused,
+            )
+        };
         self.name == old.name && counting(self) == counting(old)
     }
 }
 
 impl RuleTable {
     fn check(&self, source: Source<'_>) -> Result<Rule, Mistake> {
-        use Algorithm::{LeakyBucket, SlidingWindowLog, TokenBucket};
-
         let algorithm = source.optional(&self.algorithm, |text| algorithm(text))?;
-        let algorithm = algorithm.unwrap_or(TokenBucket);
-        let only = |option: &str, users: &[Algorithm]| match users.contains(&algorithm) {
-            true => Ok(()),
-            false => Err(format!("{option} does not apply to {}", algorithm.name())),
-        };
+        let algorithm = algorithm.unwrap_or(Algorithm::TokenBucket);
         let limit = source.read(&self.limit, |text| text.parse::<Limit>())?;
         if limit.states_burst {
             source.read(&self.limit, |_| {
-                only("a burst", &[TokenBucket, LeakyBucket])
+                Setting::Burst.suits("a burst", &[algorithm])
             })?;
         }
         let interval_refill = source.optional(&self.refill, |refill| {
-            only("`refill`", &[TokenBucket]).map(|()| *refill == Refill::Interval)
+            Setting::Refill
+                .suits("`refill`", &[algorithm])
+                .map(|()| *refill == Refill::Interval)
         })?;
         let log_refused = source.optional(&self.log_refused, |&on| {
-            only("`log_refused`", &[SlidingWindowLog]).map(|()| on)
+            Setting::LogRefused
+                .suits("`log_refused`", &[algorithm])
+                .map(|()| on)
         })?;
         Ok(Rule {
             name: source.read(&self.name, |text| name(text))?,
             path: (source.optional(&self.path, |text| prefix(text))?).unwrap_or_default(),
             methods: (source.optional(&self.methods, |list| methods(list))?).unwrap_or_default(),
             key: (source.optional(&self.key, |text| key(text))?).unwrap_or(KeySource::Ip),
-            quota: limit.quota,
             algorithm,
-            interval_refill: interval_refill.unwrap_or_default(),
-            log_refused: log_refused.unwrap_or_default(),
+            policy: Policy {
+                quota: limit.quota,
+                interval_refill: interval_refill.unwrap_or_default(),
+                log_refused: log_refused.unwrap_or_default(),
+            },
             limit_line: source.line(&self.limit),
         })
     }
@@ -159,7 +155,12 @@ fn methods(list: &[String]) -> Result<Vec<Method>, String> {
             .filter(|_| !text.contains(['*', '|']))
             .ok_or_else(|| format!("{text:?} is not a method, such as \"POST\""))
     };
-    list.iter().map(method).collect()
+    let mut methods: Vec<Method> = list.iter().map(method).collect::<Result<_, _>>()?;
+    // Most servers answer HEAD by running the handler for GET.
+    if methods.contains(&Method::GET) && !methods.contains(&Method::HEAD) {
+        methods.push(Method::HEAD);
+    }
+    Ok(methods)
 }
 
 fn key(text: &str) -> Result<KeySource, String> {
@@ -183,7 +184,13 @@ fn algorithm(text: &str) -> Result<Algorithm, String> {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}", self.name, self.algorithm.name(), self.quota)?;
+        write!(
+            f,
+            "{}: {} {}",
+            self.name,
+            self.algorithm.name(),
+            self.policy.quota
+        )?;
         match &self.key {
             KeySource::Ip => write!(f, " for each address")?,
             KeySource::Global => write!(f, " for all clients together")?,

@@ -1,0 +1,43 @@
+//! The line that a mistake is on.
+
+use std::fmt::Display;
+
+use toml::Spanned;
+
+use super::Mistake;
+
+/// The file's text, to turn a value's place into a line.
+#[derive(Clone, Copy)]
+pub struct Source<'a>(pub &'a str);
+
+impl Source<'_> {
+    pub fn line_at(self, offset: usize) -> usize {
+        let before = self.0.bytes().take(offset);
+        before.filter(|&byte| byte == b'\n').count() + 1
+    }
+
+    pub fn line<T>(self, value: &Spanned<T>) -> usize {
+        self.line_at(value.span().start)
+    }
+
+    pub fn blame<T>(self, value: &Spanned<T>, message: impl Display) -> Mistake {
+        Mistake::new(Some(self.line(value)), message)
+    }
+
+    /// What `read` makes of the value, or its error on the value's line.
+    pub fn read<T, R, E: Display>(
+        self,
+        value: &Spanned<T>,
+        read: impl FnOnce(&T) -> Result<R, E>,
+    ) -> Result<R, Mistake> {
+        read(value.get_ref()).map_err(|error| self.blame(value, error))
+    }
+
+    pub fn optional<T, R, E: Display>(
+        self,
+        value: &Option<Spanned<T>>,
+        read: impl FnOnce(&T) -> Result<R, E>,
+    ) -> Result<Option<R>, Mistake> {
+        (value.as_ref().map(|value| self.read(value, read))).transpose()
+    }
+}

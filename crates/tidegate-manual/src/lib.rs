@@ -1,0 +1,31 @@
+//! Every page of the manual, as doctests.
+
+#[doc = include_str!("../../../README.md")]
+pub struct Readme;
+
+#[doc = include_str!("../../../docs/algorithms.md")]
+pub struct Algorithms;
+
+#[doc = include_str!("../../../docs/command-line.md")]
+pub struct CommandLine;
+
+#[doc = include_str!("../../../docs/design.md")]
+pub struct Design;
+
+#[doc = include_str!("../../../docs/http.md")]
+pub struct Http;
+
+#[doc = include_str!("../../../docs/migrating.md")]
+pub struct Migrating;
+
+#[doc = include_str!("../../../docs/performance.md")]
+pub struct Performance;
+
+#[doc = include_str!("../../../docs/recipes.md")]
+pub struct Recipes;
+
+#[doc = include_str!("../../../docs/redis.md")]
+pub struct Redis;
+
+#[doc = include_str!("../../../docs/verification.md")]
+pub struct Verification;
