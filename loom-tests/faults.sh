@@ -26,7 +26,7 @@ fault key-claim map/table.rs 'ours, Release, Acquire)' "ours, $relaxed, Acquire)
 fault key-claim-lost map/table.rs 'ours, Release, Acquire)' "ours, Release, $relaxed)" \
   map::two_first_checks_of_one_key_share_a_budget
 fault key-copy map/table.rs 'let word = key.load(Acquire)' "let word = key.load($relaxed)" \
-  map::a_helper_copies_a_key_whose_first_check_is_under_way
+  map::a_walk_reads_a_key_whose_first_check_is_under_way
 fault clock-load clock/manual.rs 'load(Acquire)' "load($relaxed)" \
   amendments::a_stalled_reset_is_not_lost
 fault clock-move clock/manual.rs 'fetch_update(Release,' "fetch_update($relaxed," \

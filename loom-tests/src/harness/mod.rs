@@ -2,6 +2,7 @@
 
 mod execution;
 mod key;
+mod listing;
 mod promise;
 mod subject;
 mod waiting;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use listing::list_while_inserting;
 pub use subject::Subject;
 pub use tidegate_model::Algorithm;
 use tidegate_model::{Limit, Model};

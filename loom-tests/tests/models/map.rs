@@ -1,9 +1,11 @@
 //! New keys, growth and sweeps. A table is full as soon as it has one new key, unless it has slack.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use tidegate_loom::harness::Algorithm::TokenBucket;
 use tidegate_loom::harness::Step::{Check, Wait};
 use tidegate_loom::harness::Subject::{Boxed, Inline};
-use tidegate_loom::harness::{RECOVERY, Race, SWEEP};
+use tidegate_loom::harness::{RECOVERY, Race, SWEEP, explore, list_while_inserting};
 
 use crate::{A, B, BOXED, C, EACH_CELL, ZERO, every_keyed};
 
@@ -115,15 +117,16 @@ fn two_rebuilds_disagree_on_what_has_recovered() {
         .check(BOXED);
 }
 
-/// One peek sweeps. The other finishes that rebuild, and then reads the new key through its copy.
 #[test]
-fn a_helper_copies_a_key_whose_first_check_is_under_way() {
-    Race::new(1)
-        .preemptions(2)
-        .slack(1)
-        .before([Check(A, 1), Wait(SWEEP)])
-        .thread([Check(B, 1)])
-        .thread([Check(A, 0)])
-        .thread([Check(A, 0), Check(B, 0)])
-        .check([Boxed(TokenBucket)]);
+fn a_walk_reads_a_key_whose_first_check_is_under_way() {
+    static SCHEDULES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    explore(3, || {
+        SCHEDULES[list_while_inserting()].fetch_add(1, Relaxed);
+    });
+    let [missed, seen] = SCHEDULES.each_ref().map(|count| count.load(Relaxed));
+    println!(
+        "map::a_walk_reads_a_key, Boxed: {} schedules, bound 3",
+        missed + seen
+    );
+    assert!(missed > 0 && seen > 0);
 }

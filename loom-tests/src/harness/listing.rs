@@ -1,0 +1,54 @@
+//! A walk over a table that reads a key before anything has been charged to it, as a rebuild does.
+//! Through a limiter, that takes a race too long to explore.
+
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::key::BoxedKey;
+use crate::algorithm::bucket::Position;
+use crate::cell::WordCell;
+use crate::clock::Stopwatch;
+use crate::map::{Cap, Debt, Ledger, Map};
+use crate::sync::{self, Guard, Reclaim};
+use crate::time::Timestamp;
+use crate::{Clock, ManualClock, WhenFull};
+
+/// Loads no cell, so only the key's own word can order the key.
+struct AlwaysOwing;
+
+impl Ledger for AlwaysOwing {
+    type Cell = WordCell<Position>;
+
+    fn has_recovered(&self, _: &Self::Cell, _: Timestamp, _: &Guard) -> bool {
+        false
+    }
+
+    fn debt(&self, _: &Self::Cell, _: Timestamp, _: &Guard) -> Debt {
+        let (owed, lasts) = (1, Duration::MAX);
+        Debt { owed, lasts }
+    }
+}
+
+/// One execution, in which one thread adds a key and another lists them. Returns how many it saw.
+pub fn list_while_inserting() -> usize {
+    sync::execute(2, Reclaim::AtEnd, || {
+        let cap = Cap::new(10, WhenFull::default());
+        let map = Map::<BoxedKey, _>::new(AlwaysOwing, cap, Duration::ZERO, Timestamp::EPOCH);
+        // Not dropped by a panic, as the other thread is then stopped in the middle of a call.
+        let map = ManuallyDrop::new(Rc::new(map));
+        let shared = Rc::downgrade(&map);
+        let seen = sync::race(move |thread| {
+            let map = shared.upgrade().expect("it outlives the race");
+            if thread == 0 {
+                return map.most_owing(1, Timestamp::EPOCH).len();
+            }
+            let (key, clock) = (BoxedKey::from(1), Clock::from(ManualClock::new(UNIX_EPOCH)));
+            let (mut time, guard) = (Stopwatch::new(&clock), sync::pin());
+            let added = map.upsert(map.lookup(&key), &mut time, &guard, |_, _| Ok(()));
+            usize::from(added.is_ok())
+        });
+        drop(ManuallyDrop::into_inner(map));
+        seen[0]
+    })
+}
