@@ -11,5 +11,6 @@ mod logins;
 mod processes;
 mod sentinel;
 mod settling;
+mod stored;
 #[cfg(feature = "tls")]
 mod tls;

@@ -1,0 +1,82 @@
+//! State in format `v1`, written here byte by byte. Every later release must read it the same way.
+
+use std::time::Duration;
+
+use tidegate::quota;
+use tidegate_model::Algorithm;
+use tidegate_servers::Redis;
+
+use crate::common::{START, clocked, limiter};
+
+const SECOND: u64 = 1_000_000;
+const MINUTE: u64 = 60 * SECOND;
+
+/// Runs a command on alice's key, with the numbers as its last argument.
+fn write(server: &Redis, command: &str, tag: &str, score: Option<i64>, numbers: &[u64]) {
+    let doubles = numbers.iter().map(|&number| (number as f64).to_le_bytes());
+    let client = redis::Client::open(server.url()).unwrap();
+    redis::cmd(command)
+        .arg(format!("tidegate:v1:api:{tag}:{{k:alice}}"))
+        .arg(score)
+        .arg(doubles.flatten().collect::<Vec<u8>>())
+        .exec(&mut client.get_connection().unwrap())
+        .unwrap();
+}
+
+#[tokio::test]
+async fn buckets_and_the_fixed_window_keep_their_debt_and_surplus() {
+    let server = Redis::start();
+    let (store, _clock) = clocked(&server);
+    for (tag, algorithm, fraction, used, recovery) in [
+        ("token", Algorithm::TokenBucket, MINUTE / 2, 4, 21),
+        ("leaky", Algorithm::LeakyBucket, MINUTE / 2, 4, 21),
+        ("interval", Algorithm::IntervalTokenBucket, 0, 3, 60),
+        ("fixed", Algorithm::FixedWindow, 0, 3, 60),
+    ] {
+        let state = [10, MINUTE, 10, START, 3, fraction, 5, START, START + MINUTE];
+        write(&server, "SET", tag, None, &state);
+        let alice = limiter(&store, "api", algorithm, quota!("10/min")).key("alice");
+        let now = alice.peek(0).await;
+        assert_eq!(now.remaining(), 10 - used, "{tag}");
+        assert_eq!(now.reset_after(), Duration::from_secs(recovery), "{tag}");
+        let upgraded = alice.under(quota!("100/min")).unwrap().peek(0).await;
+        assert_eq!(upgraded.remaining(), 100 - used - 5, "{tag}");
+    }
+}
+
+#[tokio::test]
+async fn the_counter_keeps_both_windows() {
+    let server = Redis::start();
+    let (store, clock) = clocked(&server);
+    write(&server, "SET", "counter", None, &[10, MINUTE, START, 3, 4]);
+    let limiter = limiter(
+        &store,
+        "api",
+        Algorithm::SlidingWindowCounter,
+        quota!("10/min"),
+    );
+    assert_eq!(limiter.key("alice").peek(0).await.remaining(), 3);
+    clock.advance(Duration::from_secs(30));
+    assert_eq!(limiter.check("alice").await.remaining(), 4);
+}
+
+#[tokio::test]
+async fn the_log_keeps_its_entries_across_a_wrap_of_their_totals() {
+    let server = Redis::start();
+    let (store, clock) = clocked(&server);
+    write(&server, "ZADD", "log", Some(-1), &[10, MINUTE]);
+    for (age, total, cost) in [(50, (1 << 48) - 1, 2), (10, 2, 3)] {
+        let time = START - age * SECOND;
+        write(
+            &server,
+            "ZADD",
+            "log",
+            Some(time as i64),
+            &[time, total, cost],
+        );
+    }
+    let limiter = limiter(&store, "api", Algorithm::SlidingWindowLog, quota!("10/min"));
+    assert_eq!(limiter.key("alice").peek(0).await.remaining(), 5);
+    clock.advance(Duration::from_secs(10));
+    assert_eq!(limiter.check("alice").await.remaining(), 6);
+}
