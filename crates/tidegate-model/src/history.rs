@@ -155,7 +155,7 @@ impl Search<'_> {
         let times = self.times.range(prefix.model.now_ns()..);
         for &time in times.take_while(|&&time| time <= deadline) {
             for &(index, call) in ready.iter().filter(|(_, call)| call.earliest_ns <= time) {
-                let Some(model) = explain(&prefix.model, call, time) else {
+                let Some(mut model) = explain(&prefix.model, call, time) else {
                     continue;
                 };
                 let mut placed = prefix.placed.clone();
@@ -164,6 +164,8 @@ impl Search<'_> {
                 if model == prefix.model {
                     return vec![Prefix { placed, model }];
                 }
+                // Only now: a charge that is lost in a full log here could matter elsewhere.
+                model.forget_unobservable();
                 extensions.push(Prefix { placed, model });
             }
         }

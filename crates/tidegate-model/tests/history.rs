@@ -147,3 +147,29 @@ fn one_wrong_verdict_is_found_among_hundreds_of_overlapping_calls() {
     calls[577].allowed = true;
     assert!(!fits(7, &calls));
 }
+
+#[test]
+fn a_wrong_first_guess_does_not_try_every_order_of_logged_refusals() {
+    let log = Model::new(Algorithm::SlidingWindowLogWithRefusals, Limit::new(4, 100));
+    let costing = |cost, allowed, stamps| Call {
+        cost,
+        ..call(allowed, stamps, [0, 0])
+    };
+    // The slow call must come second, but the search first tries it after every refusal.
+    let mut calls = vec![costing(3, true, [0, 1]), costing(1, true, [2, 1000])];
+    calls.extend((0..60).map(|i| costing(2 + i % 3, false, [i + 3, i + 5])));
+    assert!(linearize(&log, &calls, &[]).is_ok());
+    calls[1].cost = 2;
+    assert!(linearize(&log, &calls, &[]).is_err());
+}
+
+#[test]
+fn a_refusal_logged_in_a_full_log_may_belong_to_a_later_time() {
+    let log = Model::new(Algorithm::SlidingWindowLogWithRefusals, Limit::new(1, 100));
+    let calls = [
+        call(true, [0, 1], [0, 0]),
+        call(false, [2, 3], [0, 50]),
+        call(false, [4, 5], [100, 100]),
+    ];
+    assert!(linearize(&log, &calls, &[]).is_ok());
+}

@@ -206,6 +206,24 @@ impl Model {
         }
     }
 
+    /// Forgets what no later check can tell apart, so that a search meets each state once. Of a
+    /// log, checks see only the newest capacity's worth, and no order within one instant.
+    pub(crate) fn forget_unobservable(&mut self) {
+        let mut room = u128::from(self.capacity());
+        let State::Log(entries) = &mut self.state else {
+            return;
+        };
+        let mut kept = Vec::new();
+        for instant in entries.chunk_by(|a, b| a.time == b.time).rev() {
+            let cost = room.min(instant.iter().map(|e| e.cost).sum());
+            room -= cost;
+            if cost > 0 {
+                kept.insert(0, Entry { cost, ..instant[0] });
+            }
+        }
+        *entries = kept;
+    }
+
     pub(crate) fn remaining(&self) -> u64 {
         u128::from(self.capacity()).saturating_sub(self.used()) as u64
     }
