@@ -1,5 +1,7 @@
 //! Every page of the manual, as doctests.
 
+#![cfg(doctest)]
+
 #[doc = include_str!("../../../README.md")]
 pub struct Readme;
 
