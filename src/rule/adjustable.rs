@@ -107,16 +107,31 @@ impl<R: Portable> Rule for Accounts<R> {
         let quota = self.quota(request.plan);
         let old = loaded.get();
         if let Some(account) = old.filter(|old| old.quota() == quota && !old.cell.is_frozen()) {
-            return (account.rule.attempt(&account.cell, request, read_time))
-                .map_err(within_account);
+            if account.surplus.is_empty() || !request.charges() || !request.is_payable(quota) {
+                return (account.rule.attempt(&account.cell, request, read_time))
+                    .map_err(within_account);
+            }
+            // A surplus must follow each charge, so the next attempt makes that in a new account.
+            let look = account
+                .rule
+                .attempt(&account.cell, request.dry(), read_time);
+            let verdict: Verdict = look.map_err(within_account)?;
+            if verdict.allowed {
+                account.cell.freeze();
+                return Err(Retry::Unsure);
+            }
+            return Ok(verdict);
         }
         let moves = request.is_payable(quota)
             && (request.charges() || (request.mode == Mode::Probe && old.is_some()));
         if let Some(old) = old.filter(|_| moves) {
             old.cell.freeze();
         }
-        let (next, time) = self.successor(old, quota, read_time, &guard)?;
+        let (mut next, time) = self.successor(old, quota, read_time, &guard)?;
         let verdict = next.rule.attempt(&next.cell, request, || time)?;
+        if request.charges() {
+            next.surplus.follow(verdict);
+        }
         let is_current = match moves {
             true => loaded.replace(Box::new(next)),
             false => loaded.is_current(),
@@ -149,8 +164,7 @@ impl<R: Portable> Rule for Accounts<R> {
         };
         let is_reset = matches!(amendment, Amendment::Reset);
         if let Some(old) = old {
-            let touches_surplus = old.surplus.cost > 0 && matches!(amendment, Amendment::Refund(_));
-            if !is_reset && !touches_surplus && !old.cell.is_frozen() {
+            if !is_reset && old.surplus.is_empty() && !old.cell.is_frozen() {
                 return (old.rule.amend(&old.cell, amendment, read_time)).map_err(within_account);
             }
             old.cell.freeze();
@@ -161,9 +175,10 @@ impl<R: Portable> Rule for Accounts<R> {
             && charge.verdict.at <= next.surplus.since
             && (self.kind != Kind::FixedWindow || is_same_window(charge.verdict, quota, time.now))
         {
-            charge.cost = next.surplus.credit(charge.cost, time.now);
+            charge.cost = next.surplus.credit(charge.cost);
         }
         next.rule.amend(&next.cell, amendment, || time)?;
+        (next.surplus).follow(next.rule.attempt(&next.cell, Request::peek(0), || time)?);
         stands(loaded.replace(Box::new(next)), ())
     }
 }

@@ -1,10 +1,13 @@
 -- The token bucket, the leaky bucket and the fixed window. The debt is `whole` tokens and
 -- `fraction` / period of another.
 --
--- A `surplus` is usage that a smaller quota had no room for. It holds nothing up, but counts again
--- if the quota changes before it `ends`, so that changing the quota and back frees nothing.
+-- A `surplus` is usage that a smaller quota had no room for. It refuses nothing, but counts again at
+-- the next change of quota, so that moving back does not give it again. It is a level of its own,
+-- under the larger quota. That quota's refill first matches what the bucket regains, and only the
+-- rest drains the surplus.
 local function define_bucket()
-  local BUCKET, NO_SURPLUS = '<ddddddddd', { cost = 0, since = 0, ends = 0 }
+  -- Version 0.1.0 reads BUCKET and ignores what follows it. SURPLUS follows if there is one.
+  local BUCKET, BUCKET_BYTES, SURPLUS = '<ddddddddd', 72, '<ddddd'
 
   local function pay_off(level, whole, fraction)
     whole, fraction = level.whole - whole, level.fraction - fraction
@@ -36,21 +39,72 @@ local function define_bucket()
     return level.time + micros + ceil((rest + level.fraction) / count)
   end
 
-  local function idle_at(level)
-    return level.surplus and max(level.surplus.ends, full_at(level)) or full_at(level)
+  local function used(level)
+    return level.fraction > 0 and level.whole + 1 or level.whole
   end
 
-  -- It drains evenly where tokens trickle in, and elsewhere goes all at once.
-  local function surplus_left(level)
-    local surplus = level.surplus
-    if not surplus or level.kind >= INTERVAL then
-      return surplus and surplus.cost or 0
+  -- The debt with its fraction in 1/period of a token, rounded up.
+  local function debt_in(level, period)
+    local fraction, rest = scale(level.fraction, period, level.period)
+    fraction = rest > 0 and fraction + 1 or fraction
+    return level.whole + floor(fraction / period), fraction % period
+  end
+
+  -- A new level: the debts of both, under the quota of the first.
+  local function sum(level, other)
+    local period = level.period
+    local whole, fraction = debt_in(other, period)
+    fraction = fraction + level.fraction
+    return {
+      kind = level.kind, count = level.count, period = period, burst = level.burst, time = level.time,
+      whole = level.whole + whole + floor(fraction / period), fraction = fraction % period,
+    }
+  end
+
+  -- Version 0.1.0 stores only that `cost` drains between `since` and `ends`. This makes up a quota
+  -- that pays off the key by then.
+  local function surplus_without_quota(level, cost, since, ends)
+    local count, period = 2 ^ 45, ends
+    if level.kind < INTERVAL then
+      -- A span of over a year is too wide for `scale`, so it is counted in larger units.
+      local unit = ceil((ends - since) / 2 ^ 45)
+      period = ceil((ends - level.time) / unit)
+      local left, rest = scale(cost, period, ceil((ends - since) / unit))
+      cost = rest > 0 and left + 1 or left
+      count = ceil((cost + used(level)) / unit)
     end
-    -- A span of over a year is too wide for `scale`, so it is counted in larger units.
-    local span = surplus.ends - surplus.since
-    local unit = ceil(span / 2 ^ 45)
-    local left, rest = scale(surplus.cost, ceil((surplus.ends - level.time) / unit), ceil(span / unit))
-    return rest > 0 and left + 1 or left
+    return {
+      kind = level.kind, count = count, period = period, burst = cost + level.burst,
+      time = level.time, whole = cost, fraction = 0, since = since,
+    }
+  end
+
+  local function stored_surplus(level, stored, cost, since, ends)
+    if #stored == BUCKET_BYTES then
+      return surplus_without_quota(level, cost, since, ends)
+    end
+    local count, period, burst, fraction, set_aside_at = unpack_from(SURPLUS, stored, BUCKET_BYTES + 1)
+    return {
+      kind = level.kind, count = count, period = period, burst = burst, time = level.time,
+      whole = fraction > 0 and cost - 1 or cost, fraction = fraction, since = set_aside_at,
+    }
+  end
+
+  local function advance(level)
+    local surplus, since = level.surplus, level.time
+    local total = surplus and sum(surplus, level)
+    level.time = now
+    refill(level, since)
+    if surplus then
+      total.time, surplus.time = now, now
+      refill(total, since)
+      pay_off(total, debt_in(level, total.period))
+      -- Where the bucket is the faster, the surplus stays as it is.
+      if total.whole < surplus.whole or total.whole == surplus.whole and total.fraction < surplus.fraction then
+        surplus.whole, surplus.fraction = total.whole, total.fraction
+      end
+      level.surplus = used(surplus) > 0 and surplus or nil
+    end
   end
 
   local function load(key, limit)
@@ -64,33 +118,34 @@ local function define_bucket()
       key = key, kind = limit.kind, count = count, period = period, burst = burst,
       time = time, whole = whole, fraction = fraction,
     }
-    if now > time then
-      level.time = now
-      refill(level, time)
+    if max(now, time) < ends then
+      level.surplus = stored_surplus(level, stored, cost, since, ends)
     end
-    if level.time < ends then
-      level.surplus = { cost = cost, since = since, ends = ends }
+    if now > time then
+      advance(level)
     end
     return level
   end
 
-  local function used(level)
-    return level.fraction > 0 and level.whole + 1 or level.whole
-  end
-
   local function adopt(level, limit)
-    local owed, surplus = used(level), surplus_left(level)
-    local most = limit.burst + min(max(owed - level.burst, 0), limit.burst)
-    local excess = owed + surplus - most
-    level.surplus = excess > 0 and { cost = excess, since = level.time, ends = idle_at(level) } or nil
-    if excess > 0 then
-      level.whole, level.fraction = most, 0
+    local most = limit.burst + min(max(used(level) - level.burst, 0), limit.burst)
+    -- All that the key owes, under the largest bucket that it owes to.
+    local surplus, owed = level.surplus, nil
+    if surplus and surplus.burst >= level.burst then
+      owed = sum(surplus, level)
     else
-      local fraction, rest = scale(level.fraction, limit.period, level.period)
-      fraction = rest > 0 and fraction + 1 or fraction
-      level.whole = level.whole + surplus + floor(fraction / limit.period)
-      level.fraction = fraction % limit.period
+      owed = sum(level, surplus or { whole = 0, fraction = 0, period = 1 })
     end
+    if used(owed) <= most then
+      level.surplus, level.whole, level.fraction = nil, debt_in(owed, limit.period)
+      return
+    end
+    owed.whole, owed.since = owed.whole - most, level.time
+    -- Settling up between changes of quota could otherwise add to it without end.
+    if owed.whole >= 2 * owed.burst then
+      owed.whole, owed.fraction = 2 * owed.burst, 0
+    end
+    level.surplus, level.whole, level.fraction = owed, most, 0
   end
 
   local function charge(level, cost)
@@ -108,8 +163,8 @@ local function define_bucket()
     end
     local surplus = level.surplus
     if surplus and charged_at <= surplus.since then
-      local left = surplus_left(level)
-      surplus.cost, surplus.since = left - amount, level.time
+      local left = used(surplus)
+      pay_off(surplus, amount, 0)
       level.surplus, amount = left > amount and surplus or nil, max(amount - left, 0)
     end
     pay_off(level, amount, 0)
@@ -133,10 +188,14 @@ local function define_bucket()
   end
 
   local function save(level)
-    local surplus = level.surplus or NO_SURPLUS
+    local surplus, cost, since, ends, more = level.surplus, 0, 0, 0, ''
+    if surplus then
+      cost, since, ends = used(surplus), level.time, full_at(sum(surplus, level))
+      more = pack(SURPLUS, surplus.count, surplus.period, surplus.burst, surplus.fraction, surplus.since)
+    end
     local state = pack(BUCKET, level.count, level.period, level.burst,
-      level.time, level.whole, level.fraction, surplus.cost, surplus.since, surplus.ends)
-    call('SET', level.key, state, 'PX', millis_until(idle_at(level)))
+      level.time, level.whole, level.fraction, cost, since, ends)
+    call('SET', level.key, state .. more, 'PX', millis_until(max(ends, full_at(level))))
   end
 
   return {

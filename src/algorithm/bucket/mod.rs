@@ -6,8 +6,10 @@
 //! rounding adds up.
 
 mod level;
+mod scale;
 
 pub use level::Level;
+pub use scale::Scale;
 
 use super::amendment::DEBT_CEILING;
 use super::fraction::Fraction;
@@ -213,28 +215,21 @@ impl Transition for Bucket {
 
     fn inherit(&self, old: Quota, level: Level, now: Timestamp, surplus: &mut Surplus) -> Level {
         let full = self.level(Position::FULL, now);
+        surplus.catch_up(old, level, now);
         if old == self.quota {
             return full.debited(level.debt);
         }
-        let per_token = u128::from(self.ticks_per_token);
-        let old_per_token = u128::from(self.flow.ticks_per_token(old));
-        let owed = (u128::from(level.debt) * per_token).div_ceil(old_per_token)
-            + u128::from(surplus.left_at(now)) * per_token;
-
-        let overdraft = level.used(old).saturating_sub(old.burst());
-        let most = self.capacity_ticks + self.ticks(overdraft).min(self.capacity_ticks);
-        let debt = owed.min(most.into());
-        let recovered = now.plus(level.nanos_to_produce(old, level.debt));
-        *surplus = match (owed - debt).div_ceil(per_token) as u64 {
-            0 => Surplus::default(),
-            cost => Surplus {
-                cost,
-                since: now,
-                until: surplus.until.max(recovered),
-                drains: self.flow.trickles(),
-            },
-        };
-        full.debited(debt as u64)
+        let (scale, owed): (Scale, u128) = surplus.plus_bucket(self.flow, old, level);
+        let overdraft: u64 = level.used(old).saturating_sub(old.burst());
+        let most: u64 = self.quota.burst() + overdraft.min(self.quota.burst());
+        if owed <= scale.ticks(most) {
+            *surplus = Surplus::default();
+            return full.debited(Scale::new(self.flow, self.quota).convert(owed, scale) as u64);
+        }
+        let inherited: Level = full.debited(self.ticks(most));
+        *surplus = Surplus::new(scale, owed - scale.ticks(most), now);
+        surplus.catch_up(self.quota, inherited, now);
+        inherited
     }
 
     #[inline]

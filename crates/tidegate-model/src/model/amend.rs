@@ -3,7 +3,7 @@
 use super::{Algorithm, Limit, Model, State};
 
 /// Settling up leaves a key owing at most this many times its capacity.
-const DEBT_CEILING: u128 = 2;
+pub(super) const DEBT_CEILING: u128 = 2;
 
 /// What a receipt remembers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +27,13 @@ impl Model {
     pub fn settle(&mut self, time_ns: u64, admission: Admission, true_cost: u64) {
         *self = self.at(time_ns.into());
         let difference = admission.cost.abs_diff(true_cost).into();
+        if true_cost == admission.cost {
+            return;
+        }
+        self.note_surplus();
         if true_cost < admission.cost {
             self.refund(admission, difference);
-        } else if true_cost > admission.cost {
+        } else {
             // A recovered key is the same as one never seen, which has no limit of its own.
             if self.has_recovered_at(time_ns) {
                 self.limit = admission.limit;
@@ -37,11 +41,13 @@ impl Model {
             }
             self.overdraw(difference);
         }
+        self.note_surplus();
     }
 
     /// Whether the key is the same as one never seen.
     pub fn has_recovered_at(&self, time_ns: u64) -> bool {
-        let later = self.at(time_ns.into());
+        let mut later: Self = self.at(time_ns.into());
+        later.note_surplus();
         later.used() == 0 && later.surplus.is_none()
     }
 

@@ -189,7 +189,9 @@ impl Model {
         let logs_refusal =
             self.algorithm == Algorithm::SlidingWindowLogWithRefusals && cost <= self.capacity();
         if cost > 0 && (allowed || logs_refusal) {
+            self.note_surplus();
             self.charge(cost.into());
+            self.note_surplus();
         }
         allowed
     }
@@ -281,7 +283,6 @@ impl Model {
         Self {
             now,
             state,
-            surplus: self.surplus.filter(|surplus| now < surplus.until),
             ..*self
         }
     }
@@ -320,7 +321,7 @@ impl Model {
 
     fn ticks_made_by(&self, time: u128) -> u128 {
         let ticks_per_period = self.count() * self.ticks_per_token();
-        if self.algorithm == Algorithm::IntervalTokenBucket {
+        if let Algorithm::IntervalTokenBucket | Algorithm::FixedWindow = self.algorithm {
             time / self.period() * ticks_per_period
         } else {
             time * ticks_per_period / self.period()

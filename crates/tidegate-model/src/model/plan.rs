@@ -1,15 +1,20 @@
 //! Moving a key to another limit, with what it has used.
 
+use super::amend::DEBT_CEILING;
 use super::{Algorithm, Limit, Model, State};
 
-/// What did not fit in a smaller bucket or fixed window. It counts again if the limit changes
-/// before the key would have recovered under the larger one.
+/// What did not fit in a smaller bucket or fixed window. It counts again at the next change of
+/// limit. The larger limit's refill drains it, less what the key has regained under its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Surplus {
-    /// As it was at `since`.
-    cost: u128,
+    /// The larger limit. Amounts are in its ticks.
+    limit: Limit,
+    /// When it was set aside.
     since: u128,
-    pub until: u128,
+    /// When the key was last changed, with the surplus and the rest of the key's debt then.
+    noted_at: u128,
+    ticks: u128,
+    owed_ticks: u128,
 }
 
 impl Model {
@@ -45,48 +50,64 @@ impl Model {
                 new.state = old.state;
             }
             State::Windows { .. } if is_counter => new.charge(old.used()),
-            State::Windows { current, .. } => {
-                let kept = new.keep(&old, current, 1);
-                new.charge(kept);
-            }
-            State::Bucket { owed_ticks } => {
-                let per_token = new.ticks_per_token();
-                let owed = (owed_ticks * per_token).div_ceil(old.ticks_per_token());
-                let owed_ticks = new.keep(&old, owed, per_token);
-                new.state = State::Bucket { owed_ticks };
-            }
+            State::Windows { .. } | State::Bucket { .. } => new.take_over(old),
         }
         // A shorter period may have no place for a log's oldest entries.
         new.at(new.now)
     }
 
-    /// How much of `owed` stays: a capacity's worth, and as much again of a debt from settling up.
-    /// The rest is the surplus. There are `per_token` units to a token.
-    fn keep(&mut self, old: &Self, owed: u128, per_token: u128) -> u128 {
-        let capacity = u128::from(self.capacity());
-        let overdrawn = old.used().saturating_sub(old.capacity().into());
-        let owed = owed + old.surplus_left() * per_token;
-        let kept = owed.min((capacity + overdrawn.min(capacity)) * per_token);
-        let recovered = old.now + u128::from(old.reset_after());
-        self.surplus = (kept < owed).then(|| Surplus {
-            cost: (owed - kept).div_ceil(per_token),
-            since: old.now,
-            until: recovered.max(old.surplus.map_or(0, |surplus| surplus.until)),
+    /// Keeps a capacity's worth of what `old` owes, and as much again of a debt from settling up.
+    /// The rest is the surplus.
+    fn take_over(&mut self, mut old: Self) {
+        old.note_surplus();
+        let (larger, set_aside): (Self, u128) = match old.surplus {
+            None => (old.beside(old.limit), 0),
+            Some(surplus) => {
+                let (first, second) = (old.beside(surplus.limit), old.beside(old.limit));
+                let is_second: bool = second.capacity() > first.capacity();
+                let larger: Self = if is_second { second } else { first.clone() };
+                let ticks: u128 = larger.ticks_from(&first, surplus.ticks);
+                (larger, ticks)
+            }
+        };
+        let owed: u128 = set_aside + larger.ticks_from(&old, old.owed_ticks());
+        let capacity: u128 = self.capacity().into();
+        let most: u128 = capacity
+            + old
+                .used()
+                .saturating_sub(old.capacity().into())
+                .min(capacity);
+        let kept: u128 = owed.min(most * larger.ticks_per_token());
+
+        let owed_ticks: u128 = self.ticks_from(&larger, kept);
+        match self.state {
+            State::Bucket { .. } => self.state = State::Bucket { owed_ticks },
+            _ => self.charge(owed_ticks / self.ticks_per_token()),
+        }
+        let ceiling: u128 = DEBT_CEILING * u128::from(larger.capacity()) * larger.ticks_per_token();
+        self.surplus = (kept < owed).then_some(Surplus {
+            limit: larger.limit,
+            since: self.now,
+            noted_at: self.now,
+            ticks: (owed - kept).min(ceiling),
+            owed_ticks: kept,
         });
-        kept
     }
 
-    /// A surplus shrinks evenly where tokens trickle in, and otherwise goes all at once.
-    fn surplus_left(&self) -> u128 {
-        let trickles = matches!(
-            self.algorithm,
-            Algorithm::TokenBucket | Algorithm::LeakyBucket
-        );
-        self.surplus
-            .map_or(0, |Surplus { cost, since, until }| match trickles {
-                true => (cost * (until - self.now)).div_ceil(until - since),
-                false => cost,
-            })
+    /// Brings the surplus up to now. It is done before and after each change to the key.
+    pub(super) fn note_surplus(&mut self) {
+        let Some(surplus) = self.surplus else { return };
+        let larger: Self = self.beside(surplus.limit);
+        let owed_ticks: u128 = larger.ticks_from(self, self.owed_ticks());
+        let regained: u128 = surplus.owed_ticks.saturating_sub(owed_ticks);
+        let refill: u128 = larger.ticks_made_by(self.now) - larger.ticks_made_by(surplus.noted_at);
+        let ticks: u128 = (surplus.ticks).saturating_sub(refill.saturating_sub(regained));
+        self.surplus = (ticks > 0).then_some(Surplus {
+            noted_at: self.now,
+            ticks,
+            owed_ticks,
+            ..surplus
+        });
     }
 
     /// Takes the refund of a charge made at `then` off the surplus, if that came of it. Returns what
@@ -95,13 +116,28 @@ impl Model {
         let Some(surplus) = self.surplus.filter(|surplus| then <= surplus.since) else {
             return refund;
         };
-        let left = self.surplus_left();
-        self.surplus = (refund < left).then(|| Surplus {
-            cost: left - refund,
-            since: self.now,
-            ..surplus
-        });
-        refund.saturating_sub(left)
+        let per_token: u128 = self.beside(surplus.limit).ticks_per_token();
+        let ticks: u128 = surplus.ticks.saturating_sub(refund * per_token);
+        self.surplus = (ticks > 0).then_some(Surplus { ticks, ..surplus });
+        refund.saturating_sub(surplus.ticks.div_ceil(per_token))
+    }
+
+    /// A fresh key of the same algorithm, for the sake of its ticks.
+    fn beside(&self, limit: Limit) -> Self {
+        Self::new(self.algorithm, limit)
+    }
+
+    fn owed_ticks(&self) -> u128 {
+        match self.state {
+            State::Bucket { owed_ticks } => owed_ticks,
+            _ => self.used() * self.ticks_per_token(),
+        }
+    }
+
+    /// Rounded up. Whole tokens go first, or the product might not fit.
+    fn ticks_from(&self, other: &Self, ticks: u128) -> u128 {
+        let (ours, theirs): (u128, u128) = (self.ticks_per_token(), other.ticks_per_token());
+        ticks / theirs * ours + (ticks % theirs * ours).div_ceil(theirs)
     }
 
     fn is_under(&self, limit: Limit) -> bool {
