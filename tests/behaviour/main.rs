@@ -7,6 +7,7 @@ mod algorithms;
 mod batches;
 mod cap;
 mod cases;
+mod changing_quotas;
 mod clocks;
 mod decisions;
 mod idle_keys;

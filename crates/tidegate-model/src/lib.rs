@@ -2,6 +2,7 @@
 //!
 //! - [`Model`] is one key's limit, written to be plainly right and not to be fast.
 //! - [`linearize`] says whether concurrent calls fit some one-at-a-time order of that model.
+//! - [`Traffic`] is one key's requests under changing limits, with bounds on how many may pass.
 //! - `cases`, behind the feature of that name, holds worked examples with their answers.
 //!
 //! Times are nanoseconds since the Unix epoch, and waits are nanoseconds.
@@ -18,6 +19,8 @@
 pub mod cases;
 mod history;
 mod model;
+mod traffic;
 
 pub use history::{Call, Figures, Violation, linearize};
 pub use model::{Admission, Algorithm, Limit, Model, Outcome};
+pub use traffic::Traffic;

@@ -1,9 +1,11 @@
 //! tidegate-redis against real servers, which each test starts for itself.
 
 mod arithmetic;
+mod changing_quotas;
 mod cluster;
 mod common;
 mod failures;
+mod first_release;
 mod groups;
 mod hot_keys;
 mod keys;

@@ -1,0 +1,93 @@
+//! How much one key is admitted while processes disagree on its quota.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tidegate::{ManualClock, Quota};
+use tidegate_model::{Algorithm, Limit, Model, Traffic};
+use tidegate_redis::{RedisLimiter, Store};
+use tidegate_servers::Redis;
+
+use crate::common::{START, limiter, patient, time};
+
+const MILLISECOND: u64 = 1_000_000;
+const SECOND: u64 = 1000 * MILLISECOND;
+const MINUTE: u64 = 60 * SECOND;
+const START_NS: u64 = START * 1000;
+
+fn quota(limit: Limit) -> Quota {
+    let rate: Quota = Quota::new(limit.count, Duration::from_nanos(limit.period_ns)).unwrap();
+    rate.with_burst(limit.burst).unwrap()
+}
+
+/// Each limit has a limiter of its own, as each process of a rolling deploy has.
+async fn verdicts(server: &Redis, name: &str, traffic: &Traffic) -> Vec<bool> {
+    let clock: ManualClock = ManualClock::new(time(START));
+    let store: Store = patient(Store::server(server.url()).__clock(&clock));
+    let mut limiters: HashMap<Limit, RedisLimiter> = HashMap::new();
+    let mut verdicts: Vec<bool> = Vec::new();
+    for &(limit, time_ns) in &traffic.requests {
+        clock.set(time(time_ns / 1000));
+        let make = || limiter(&store, name, traffic.algorithm, quota(limit));
+        let own: &RedisLimiter = limiters.entry(limit).or_insert_with(make);
+        let answer = own.check_n("k", traffic.cost).await;
+        assert_eq!(answer.failure(), None);
+        verdicts.push(answer.is_allowed());
+    }
+    verdicts
+}
+
+fn passed(verdicts: &[bool]) -> usize {
+    verdicts.iter().filter(|&&allowed| allowed).count()
+}
+
+#[tokio::test]
+async fn two_processes_at_close_quotas_keep_admitting() {
+    let server: Redis = Redis::start();
+    let limits: [Limit; 2] = [Limit::new(60, MINUTE), Limit::new(66, MINUTE)];
+    for algorithm in [Algorithm::TokenBucket, Algorithm::LeakyBucket] {
+        // Twenty requests a second for a minute.
+        let traffic = Traffic::alternating(algorithm, &limits, 1, (START_NS, SECOND / 20, 1200));
+        let verdicts: Vec<bool> = verdicts(&server, "api", &traffic).await;
+        assert_eq!(passed(&verdicts), 131);
+        assert!(verdicts.windows(21).all(|second| passed(second) > 0));
+    }
+}
+
+#[tokio::test]
+async fn a_change_of_burst_alone_does_not_raise_the_rate() {
+    let server: Redis = Redis::start();
+    let small: Limit = Limit::new(5, SECOND);
+    let (limits, calls) = (
+        [small.with_burst(100), small],
+        (START_NS, SECOND / 10, 1000),
+    );
+    let traffic: Traffic = Traffic::alternating(Algorithm::TokenBucket, &limits, 200, calls);
+    assert_eq!(passed(&verdicts(&server, "api", &traffic).await), 599);
+}
+
+#[tokio::test]
+async fn any_sequence_of_quotas_admits_between_the_strictest_and_the_most_generous() {
+    let server: Redis = Redis::start();
+    for algorithm in Algorithm::ALL {
+        for seed in 0..if algorithm.uses_burst() { 24 } else { 6 } {
+            let traffic: Traffic = Traffic::seeded(algorithm, seed, START_NS, 300);
+            let name: String = format!("{algorithm:?} {seed}");
+            traffic.assert_within_bounds(&verdicts(&server, &name, &traffic).await, &name);
+        }
+    }
+}
+
+#[tokio::test]
+async fn across_periods_windows_follow_the_model_and_none_exceeds_the_largest_capacity() {
+    let server: Redis = Redis::start();
+    for (index, traffic) in Traffic::across_periods(START_NS, 900).iter().enumerate() {
+        let verdicts: Vec<bool> = verdicts(&server, &index.to_string(), traffic).await;
+        traffic.assert_each_short_window_is_capped(&verdicts);
+        let mut model: Model = Model::new(traffic.algorithm, traffic.requests[0].0);
+        for (&(limit, time_ns), allowed) in traffic.requests.iter().zip(verdicts) {
+            model.approach(limit, time_ns, 1);
+            assert_eq!(allowed, model.admit(time_ns, 1), "{index} at {time_ns}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! How much one key is admitted while its quota keeps changing.
+
+use std::time::Duration;
+
+use tidegate::{
+    Adjustable, FixedWindow, KeyedLimiter, LeakyBucket, Limiter, ManualClock, Quota,
+    SlidingWindowCounter, SlidingWindowLog, TokenBucket,
+};
+use tidegate_model::{Algorithm, Limit, Traffic};
+
+use crate::common::{MILLISECOND, SECOND, START, clock_at, quota, time};
+
+const MINUTE: u64 = 60 * SECOND;
+/// A request every 100 ms for ten minutes.
+const TEN_MINUTES: (u64, u64, usize) = (START, 100 * MILLISECOND, 6000);
+const TWO_PERIODS: [Limit; 2] = [Limit::new(10, SECOND), Limit::new(1000, MINUTE)];
+const TRICKLING: [Algorithm; 2] = [Algorithm::TokenBucket, Algorithm::LeakyBucket];
+
+/// The verdicts, which must be the same by `set_quota` as by `under`.
+fn verdicts(traffic: &Traffic) -> Vec<bool> {
+    fn run(algorithm: impl tidegate::Algorithm, traffic: &Traffic) -> Vec<bool> {
+        let (clock, algorithm) = (clock_at(START), Adjustable::new(algorithm));
+        let single = Limiter::with_clock(algorithm, &clock);
+        let keyed: KeyedLimiter<u64, _> = KeyedLimiter::builder(algorithm).clock(&clock).build();
+        let check = |&(limit, time_ns): &(Limit, u64)| {
+            clock.set(time(time_ns));
+            single.set_quota(quota(limit));
+            let allowed: bool = single.check_n(traffic.cost).is_allowed();
+            let planned = keyed.key(&7).under(quota(limit)).check_n(traffic.cost);
+            assert_eq!(planned.is_allowed(), allowed, "at {time_ns}");
+            allowed
+        };
+        traffic.requests.iter().map(check).collect()
+    }
+    let first: Quota = quota(traffic.requests[0].0);
+    let (bucket, log) = (TokenBucket::new(first), SlidingWindowLog::new(first));
+    match traffic.algorithm {
+        Algorithm::TokenBucket => run(bucket, traffic),
+        Algorithm::IntervalTokenBucket => run(bucket.interval_refill(true), traffic),
+        Algorithm::LeakyBucket => run(LeakyBucket::new(first), traffic),
+        Algorithm::FixedWindow => run(FixedWindow::new(first), traffic),
+        Algorithm::SlidingWindowCounter => run(SlidingWindowCounter::new(first), traffic),
+        Algorithm::SlidingWindowLog => run(log, traffic),
+        Algorithm::SlidingWindowLogWithRefusals => run(log.log_refused(true), traffic),
+    }
+}
+
+/// How many pass in ten minutes, with the limits taking turns of `turn` requests.
+fn admitted(algorithm: Algorithm, limits: &[Limit], turn: usize) -> usize {
+    let traffic: Traffic = Traffic::alternating(algorithm, limits, turn, TEN_MINUTES);
+    verdicts(&traffic).into_iter().filter(|&ok| ok).count()
+}
+
+/// Under the first limit alone, under the second alone, and with the two taking turns.
+fn alone_and_in_turns(algorithm: Algorithm, limits: [Limit; 2], turn: usize) -> [usize; 3] {
+    [&limits[..1], &limits[1..], &limits].map(|limits| admitted(algorithm, limits, turn))
+}
+
+#[test]
+fn a_bucket_between_two_close_quotas_does_not_starve() {
+    let limits: [Limit; 2] = [Limit::new(60, MINUTE), Limit::new(66, MINUTE)];
+    for algorithm in TRICKLING {
+        assert_eq!(alone_and_in_turns(algorithm, limits, 1), [659, 725, 725]);
+    }
+}
+
+#[test]
+fn a_change_of_burst_alone_does_not_raise_the_rate() {
+    let small: Limit = Limit::new(5, SECOND);
+    for algorithm in TRICKLING {
+        let limits: [Limit; 2] = [small.with_burst(100), small];
+        assert_eq!(
+            alone_and_in_turns(algorithm, limits, 200),
+            [3099, 3004, 3098]
+        );
+    }
+}
+
+#[test]
+fn any_sequence_of_quotas_admits_between_the_strictest_and_the_most_generous() {
+    for algorithm in Algorithm::ALL {
+        for seed in 0..300 {
+            let traffic: Traffic = Traffic::seeded(algorithm, seed, START, 600);
+            traffic.assert_within_bounds(&verdicts(&traffic), &format!("seed {seed}"));
+        }
+    }
+}
+
+#[test]
+fn a_surplus_drains_by_the_refill_that_its_key_leaves_unused() {
+    let (large, small): (Quota, Quota) = (
+        tidegate::quota!("10/s burst 1000"),
+        tidegate::quota!("10/s"),
+    );
+    for (cost, left) in [(10, 0), (4, 300), (1, 450)] {
+        let clock: ManualClock = clock_at(START);
+        let limiter = Limiter::with_clock(Adjustable::new(TokenBucket::new(large)), &clock);
+        assert!(limiter.check_n(1000).is_allowed());
+        limiter.set_quota(small);
+        assert!(!limiter.check().is_allowed());
+        for _ in 0..50 {
+            clock.advance(Duration::from_secs(1));
+            assert!(limiter.check_n(cost).is_allowed());
+        }
+        limiter.set_quota(large);
+        assert_eq!(limiter.peek(0).remaining(), left);
+    }
+}
+
+#[test]
+fn across_periods_a_log_forgets_what_the_shorter_one_has_let_go() {
+    let passed = |limits: &[Limit]| {
+        let calls: (u64, u64, usize) = (START, 7 * MILLISECOND, 20_000);
+        let traffic = Traffic::alternating(Algorithm::SlidingWindowLog, limits, 1, calls);
+        verdicts(&traffic).into_iter().filter(|&ok| ok).count()
+    };
+    let sequences: [&[Limit]; 3] = [&TWO_PERIODS[..1], &TWO_PERIODS[1..], &TWO_PERIODS];
+    assert_eq!(sequences.map(passed), [1400, 3000, 10_005]);
+}
+
+#[test]
+fn across_periods_a_window_can_admit_less_than_either_quota() {
+    for (algorithm, expected) in [
+        (Algorithm::FixedWindow, [6000, 6000, 3050]),
+        (Algorithm::IntervalTokenBucket, [6000, 6000, 3050]),
+        (Algorithm::SlidingWindowCounter, [5700, 6000, 1000]),
+    ] {
+        assert_eq!(alone_and_in_turns(algorithm, TWO_PERIODS, 1), expected);
+    }
+}
+
+#[test]
+fn across_periods_no_window_of_the_shortest_admits_more_than_the_largest_capacity() {
+    for traffic in Traffic::across_periods(START, 3000) {
+        traffic.assert_each_short_window_is_capped(&verdicts(&traffic));
+    }
+}
+
+#[test]
+fn a_log_of_refusals_forgets_what_the_smaller_count_has_no_room_for() {
+    let limits: [Limit; 2] = [Limit::new(10, MINUTE), Limit::new(100, MINUTE)];
+    let log: Algorithm = Algorithm::SlidingWindowLogWithRefusals;
+    assert_eq!(alone_and_in_turns(log, limits, 1), [10, 100, 3005]);
+}
