@@ -150,10 +150,10 @@ impl SlidingWindowLog {
 /// so the wait that it gives holds only once a check has followed.
 ///
 /// A key that has used more than its new capacity has nothing left. In a bucket or a fixed window it
-/// then recovers as if it had used just that capacity. The rest counts again if the quota changes
-/// back before the old one would have recovered, so switching frees nothing; a refund of an earlier
-/// charge comes off that rest first. The sliding counter and the log keep the whole amount, which
-/// takes at most two periods to pass.
+/// then recovers as if it had used just that capacity. The rest is set aside, and counts again at
+/// the next change of quota, so switching frees nothing. The larger quota's refill drains it, less
+/// what the key regains under the smaller one; a refund of an earlier charge comes off it first.
+/// The sliding counter and the log keep the whole amount, which takes at most two periods to pass.
 ///
 /// Each key takes one more allocation, of about 200 bytes, and another when its quota changes.
 ///
@@ -166,6 +166,35 @@ impl SlidingWindowLog {
 /// limiter.set_quota(quota!("100/d"));
 /// assert_eq!(limiter.check().remaining(), 89);
 /// ```
+///
+/// # A quota that keeps changing
+///
+/// Under any sequence of quotas, a caller whose requests all cost the same has been admitted no less
+/// than under the strictest alone, and no more than under the most generous. The strictest has the
+/// lowest rate and the smallest burst, even if those come from different quotas, and the most
+/// generous the highest and the largest. A check every 100 ms for ten minutes passes 659 times under
+/// `60/min`, 725 under `66/min`, and 725 when the two alternate.
+///
+/// That holds for the token bucket and the leaky bucket with any periods. Each change can round away
+/// up to a nanosecond of the new quota's refill, or gain as much. For the three windows and for
+/// interval refill it holds exactly, if the quotas have one period.
+///
+/// Across periods, those four can admit more than either quota, or less. With `10/s` and `1000/min`
+/// alternating at each check:
+///
+/// | algorithm | checks | `10/s` | `1000/min` | alternating | why |
+/// |---|---|---|---|---|---|
+/// | log | every 7 ms for 140 s | 1,400 | 3,000 | 10,005 | Under `10/s` it forgets what is over a second old. |
+/// | fixed window, interval refill | every 100 ms for 10 min | 6,000 | 6,000 | 3,050 | A key misses the refills of the quota that it is not under. |
+/// | sliding counter | every 100 ms for 10 min | 5,700 | 6,000 | 1,000 | Each change counts all usage as new, so none of it ages. |
+///
+/// One bound remains. If each period is a multiple of the shortest, no window of the shortest admits
+/// more than the largest capacity: here, 1,000 in a second. To mix periods, use a token bucket with
+/// continuous refill.
+///
+/// A log that [logs refusals](SlidingWindowLog::log_refused) has no upper bound but the number of
+/// checks. It keeps only `count` entries, so refusals under a small count push out what a larger one
+/// would need. With `10/min` and `100/min` alternating, it passes 3,005 of 6,000 checks in ten minutes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Adjustable<A>(pub(crate) A);
 
