@@ -1,102 +1,163 @@
 //! The time of single calls while a limiter takes in new keys. Words after `--` select rows.
 
-use std::hint::black_box;
-use std::time::Instant;
+use std::hint::{black_box, spin_loop};
+use std::net::IpAddr;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use tidegate::TokenBucket;
-use tidegate_benches::limiters::{self, MANY_SHARDS};
+use tidegate::{Quota, TokenBucket, quota};
+use tidegate_benches::keys::Random;
+use tidegate_benches::limiters::{self, GOVERNORS};
 use tidegate_benches::rows::ADMITTING;
-use tidegate_benches::{in_own_processes, keys, median};
+use tidegate_benches::shapes::Shape;
+use tidegate_benches::{in_own_processes, median};
 
 const RUNS: usize = 3;
-const KEYS: u64 = 10_000_000;
-const STRING_KEYS: u64 = 2_000_000;
+const QUANTILES: [(&str, f64); 6] = [
+    ("p50", 0.5),
+    ("p99", 0.99),
+    ("p99.9", 0.999),
+    ("p99.99", 0.9999),
+    ("p99.999", 0.99999),
+    ("max", 1.0),
+];
+
+const ADDRESSES: u64 = 5_000_000;
+const STRINGS: u64 = 2_000_000;
+const FLOOD: u64 = 10_000_000;
+const CAP: u64 = 1_000_000;
+
+const CHURN_QUOTA: Quota = quota!("10/5s");
+const CALLS_A_SECOND: u64 = 500_000;
+const CALLS_PER_NEW_KEY: u64 = 5;
+/// The other calls go to the keys that were new in the last second.
+const RECENT_KEYS: u64 = CALLS_A_SECOND / CALLS_PER_NEW_KEY;
+/// For the warm-up, and as many again for the measurement.
+const CHURN_CALLS: u64 = 10 * CALLS_A_SECOND;
 
 fn main() {
-    let bucket = TokenBucket::new(ADMITTING);
-    let governors = [
-        ("governor", None),
-        ("governor, 1,024 shards", Some(MANY_SHARDS)),
-    ];
     println!("Nanoseconds, each the median of {RUNS} runs, with one reading of the timer in them.");
-    println!(
-        "{:50}{:>10}{:>10}{:>10}{:>12}",
-        "", "p50", "p99", "p99.99", "max"
-    );
+    let heads = QUANTILES.map(|(name, _)| format!("{name:>10}"));
+    println!("{:52}{}", "", heads.concat());
 
-    report(
-        "an empty call, for the machine's own stalls",
-        KEYS,
-        keys::integer,
-        || |_: &u64| true,
-    );
-    report("to 10M integer keys: tidegate", KEYS, keys::integer, || {
-        let limiter = limiters::tidegate::<u64, _>(bucket, KEYS);
-        move |key: &u64| limiter.check(key).is_allowed()
+    growth_rows::<IpAddr>("growth to 5M IpAddr keys", ADDRESSES);
+    churn_rows("churn of IpAddr keys");
+    growth_rows::<String>("growth to 2M string keys", STRINGS);
+    report("flood of 10M IpAddr keys at a cap of 1M: tidegate", || {
+        let limiter = limiters::tidegate::<IpAddr, _>(TokenBucket::new(ADMITTING), CAP);
+        grow::<IpAddr>(FLOOD, |key| limiter.check(key).is_allowed())
     });
-    for (name, shards) in governors {
-        report(
-            &format!("to 10M integer keys: {name}"),
-            KEYS,
-            keys::integer,
-            || {
-                let limiter = limiters::governor(ADMITTING, shards);
-                move |key: &u64| limiter.check_key(key).is_ok()
-            },
-        );
-    }
-    report(
-        "to 2M string keys: tidegate",
-        STRING_KEYS,
-        keys::string,
-        || {
-            let limiter = limiters::tidegate::<String, _>(bucket, STRING_KEYS);
-            move |key: &String| limiter.check(key).is_allowed()
-        },
-    );
-    for (name, shards) in governors {
-        report(
-            &format!("to 2M string keys: {name}"),
-            STRING_KEYS,
-            keys::string,
-            || {
-                let limiter = limiters::governor(ADMITTING, shards);
-                move |key: &String| limiter.check_key(key).is_ok()
-            },
-        );
-    }
-    report(
-        "a flood of 10M at a cap of 1M: tidegate",
-        KEYS,
-        keys::integer,
-        || {
-            let limiter = limiters::tidegate::<u64, _>(bucket, 1_000_000);
-            move |key: &u64| limiter.check(key).is_allowed()
-        },
-    );
 }
 
-fn report<K, C: Fn(&K) -> bool>(name: &str, count: u64, key: fn(u64) -> K, build: impl Fn() -> C) {
+fn growth_rows<S: Shape>(name: &str, count: u64) {
+    report(&format!("{name}: an empty call"), || {
+        grow::<S>(count, |_| true)
+    });
+    report(&format!("{name}: tidegate"), || {
+        let limiter = limiters::tidegate::<S::Key, _>(TokenBucket::new(ADMITTING), count);
+        grow::<S>(count, |key| limiter.check(key).is_allowed())
+    });
+    for (peer, shards) in GOVERNORS {
+        report(&format!("{name}: {peer}"), || {
+            let limiter = limiters::governor(ADMITTING, shards);
+            grow::<S>(count, |key| limiter.check_key(key).is_ok())
+        });
+    }
+}
+
+fn churn_rows(name: &str) {
+    report(&format!("{name}: an empty call"), || churn(|_| true));
+    report(&format!("{name}: tidegate"), || {
+        let limiter = limiters::tidegate::<IpAddr, _>(TokenBucket::new(CHURN_QUOTA), CAP);
+        churn(|key| limiter.check(key).is_allowed())
+    });
+    for (peer, shards) in GOVERNORS {
+        report(&format!("{name}: {peer}"), || {
+            let limiter = limiters::governor(CHURN_QUOTA, shards);
+            each_second(
+                || limiter.retain_recent(),
+                || churn(|key| limiter.check_key(key).is_ok()),
+            )
+        });
+    }
+}
+
+fn report(name: &str, measure: impl FnOnce() -> Timings) {
     let runs = in_own_processes(name, RUNS, || {
-        let nanos = time_each(count, key, build());
-        let at = |quantile: f64| nanos.value_at_quantile(quantile) as f64;
-        [0.5, 0.99, 0.9999, 1.0].map(at).into()
+        let Timings(nanos) = measure();
+        QUANTILES
+            .map(|(_, at)| nanos.value_at_quantile(at) as f64)
+            .into()
     });
     if !runs.is_empty() {
-        let [p50, p99, p9999, max] = [0, 1, 2, 3].map(|at| median(runs.iter().map(|run| run[at])));
-        println!("{name:50}{p50:10}{p99:10}{p9999:10}{max:12}");
+        let cell = |at: usize| format!("{:10}", median(runs.iter().map(|run| run[at])));
+        let cells: String = (0..QUANTILES.len()).map(cell).collect();
+        println!("{name:52}{cells}");
     }
 }
 
-fn time_each<K>(count: u64, key: fn(u64) -> K, check: impl Fn(&K) -> bool) -> Histogram<u64> {
-    let mut nanos: Histogram<u64> = Histogram::new(3).expect("three digits are allowed");
-    for key in (0..count).map(key) {
-        let start = Instant::now();
-        let allowed = check(black_box(&key));
-        let elapsed = start.elapsed();
-        assert!(allowed, "every key is new");
-        (nanos.record(elapsed.as_nanos() as u64)).expect("the histogram grows as needed");
+/// Checks `count` new keys, with no pause.
+fn grow<S: Shape>(count: u64, check: impl Fn(&S::Key) -> bool) -> Timings {
+    let (mut timings, mut key) = (Timings::new(), S::key(0));
+    for index in 0..count {
+        S::rewrite(&mut key, index);
+        assert!(timings.time(|| check(black_box(&key))), "every key is new");
     }
-    nanos
+    timings
+}
+
+/// Checks new and recent keys at a steady pace. A slow call counts once: those that it holds up
+/// catch up, and are timed from their own start.
+fn churn(check: impl Fn(&IpAddr) -> bool) -> Timings {
+    let (mut timings, mut random) = (Timings::new(), Random(0));
+    let start = Instant::now();
+    for call in 0..2 * CHURN_CALLS {
+        if call == CHURN_CALLS {
+            timings.0.reset();
+        }
+        let newest = call / CALLS_PER_NEW_KEY;
+        let key = IpAddr::key(match call % CALLS_PER_NEW_KEY {
+            0 => newest,
+            _ => newest - random.below(RECENT_KEYS.min(newest + 1)),
+        });
+        let due = start + Duration::from_nanos(call * (1_000_000_000 / CALLS_A_SECOND));
+        while Instant::now() < due {
+            spin_loop();
+        }
+        timings.time(|| check(black_box(&key)));
+    }
+    timings
+}
+
+/// Runs `chore` once a second on another thread, until `work` is done.
+fn each_second<R>(chore: impl Fn() + Send, work: impl FnOnce() -> R) -> R {
+    thread::scope(|scope| {
+        let (_working, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                chore();
+            }
+        });
+        work()
+    })
+}
+
+/// Nanoseconds. It has all its memory from the start, and so leaves the allocator to the limiter.
+struct Timings(Histogram<u64>);
+
+impl Timings {
+    fn new() -> Self {
+        const MINUTE_NANOS: u64 = 60_000_000_000;
+        Self(Histogram::new_with_max(MINUTE_NANOS, 3).expect("three digits are allowed"))
+    }
+
+    #[inline]
+    fn time(&mut self, call: impl FnOnce() -> bool) -> bool {
+        let start = Instant::now();
+        let allowed = black_box(call());
+        self.0.saturating_record(start.elapsed().as_nanos() as u64);
+        allowed
+    }
 }

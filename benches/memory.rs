@@ -1,7 +1,11 @@
 //! Resident bytes for each key, averaged from 1M to 8M keys. Words after `--` select rows.
 
-use tidegate::TokenBucket;
+use std::net::IpAddr;
+
+use tidegate::{Adjustable, TokenBucket};
+use tidegate_benches::contenders::{PLANS, plan_of};
 use tidegate_benches::rows::ADMITTING;
+use tidegate_benches::shapes::Shape;
 use tidegate_benches::{for_each_algorithm, in_own_processes, keys, limiters};
 
 const FEWEST: u64 = 1_000_000;
@@ -19,17 +23,43 @@ fn main() {
             move |index| limiter.check(keys::integer(index)).is_allow()
         });
     });
-    report("token bucket, integer keys: governor", || {
-        let limiter = limiters::governor(ADMITTING, None);
-        move |index| limiter.check_key(&keys::integer(index)).is_ok()
+    report_governor::<u64>("integer");
+    report_both::<IpAddr>("IpAddr");
+    report_both::<String>("string");
+    report("three plans, integer keys: tidegate", || {
+        let limiter =
+            limiters::tidegate::<u64, _>(Adjustable::new(TokenBucket::new(ADMITTING)), MOST);
+        move |index| {
+            let key = keys::integer(index);
+            limiter
+                .key(&key)
+                .under(PLANS[plan_of(index)])
+                .check()
+                .is_allowed()
+        }
     });
-    report("token bucket, string keys: tidegate", || {
-        let limiter = limiters::tidegate::<String, _>(TokenBucket::new(ADMITTING), MOST);
-        move |index| limiter.check(&keys::string(index)).is_allowed()
+    report("three plans, integer keys: governor", || {
+        let limiters = PLANS.map(|plan| limiters::governor(plan, None));
+        move |index| {
+            limiters[plan_of(index)]
+                .check_key(&keys::integer(index))
+                .is_ok()
+        }
     });
-    report("token bucket, string keys: governor", || {
+}
+
+fn report_both<S: Shape>(kind: &str) {
+    report(&format!("token bucket, {kind} keys: tidegate"), || {
+        let limiter = limiters::tidegate::<S::Key, _>(TokenBucket::new(ADMITTING), MOST);
+        move |index| limiter.check(&S::key(index)).is_allowed()
+    });
+    report_governor::<S>(kind);
+}
+
+fn report_governor<S: Shape>(kind: &str) {
+    report(&format!("token bucket, {kind} keys: governor"), || {
         let limiter = limiters::governor(ADMITTING, None);
-        move |index| limiter.check_key(&keys::string(index)).is_ok()
+        move |index| limiter.check_key(&S::key(index)).is_ok()
     });
 }
 

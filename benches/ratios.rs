@@ -9,14 +9,14 @@ const ROUNDS: usize = 21;
 const ROUND: Duration = Duration::from_millis(30);
 
 fn main() {
-    let rows = (rows::against_governor().into_iter()).chain(rows::against_rate_net());
-    for row in rows.filter(|row| is_selected(&row.name)) {
-        let contenders = (row.contenders)();
+    for row in rows::all().filter(|row| is_selected(&row.name)) {
+        let field = row.field();
+        let contenders = &field.contenders;
         for &threads in row.threads {
-            let speeds = race(&contenders, threads, ROUNDS, ROUND);
+            let speeds = race(contenders, threads, ROUNDS, ROUND);
             let ours = speeds[0];
             print!(
-                "{:45} {threads} thread(s) {:6.1} ns {:4.0}% admitted",
+                "{:52} {threads:4} thread(s) {:6.1} ns {:4.0}% admitted",
                 row.name,
                 1e9 / ours.checks_per_second,
                 100.0 * ours.admitted_share

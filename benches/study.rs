@@ -1,4 +1,4 @@
-//! The contention study: 1 to 64 threads on three kinds of traffic, admitted and refused.
+//! The contention study: 1 to 1,000 threads on three kinds of traffic, admitted and refused.
 //! Prints tables, and draws `docs/charts/contention-*.svg`.
 
 use std::error::Error;
@@ -14,7 +14,7 @@ use tidegate_benches::keys::Keys;
 use tidegate_benches::race::race;
 use tidegate_benches::rows::{ADMITTING, INEXHAUSTIBLE, REFUSING};
 
-const THREADS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
+const THREADS: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 256, 1000];
 const ROUNDS: usize = 3;
 const ROUND: Duration = Duration::from_millis(100);
 const KEYS: u64 = 1_000_000;
@@ -59,8 +59,8 @@ fn main() -> Outcome {
 }
 
 fn measure(title: String, keys: &Keys, quota: Quota, admitted_share: f64) -> Panel {
-    let mut field = vec![contenders::tidegate(TokenBucket::new(quota), keys)];
-    field.extend(contenders::governors(quota, keys));
+    let mut field = vec![contenders::tidegate::<u64>(TokenBucket::new(quota), keys)];
+    field.extend(contenders::governors::<u64>(quota, keys));
     field.push(contenders::rate_net(
         rate_net::Algorithm::TokenBucket,
         quota,
@@ -120,7 +120,7 @@ fn draw_panel(area: &DrawingArea<SVGBackend<'_>, Shift>, panel: &Panel) -> Outco
         .x_label_area_size(42)
         .y_label_area_size(52)
         .build_cartesian_2d(0..last, 0.0..top)?;
-    let outnumbered = (cores.ilog2() as usize).min(last);
+    let outnumbered = THREADS.partition_point(|&threads| threads <= cores) - 1;
     let shade = Rectangle::new([(outnumbered, 0.0), (last, top)], BLACK.mix(0.05).filled());
     chart.draw_series([shade])?;
     chart

@@ -40,7 +40,12 @@ impl Keys {
 
     /// Checks `checks` keys, and returns how many passed.
     #[inline]
-    pub fn drive(&self, random: &mut Random, checks: u64, check: impl Fn(u64) -> bool) -> u64 {
+    pub fn drive(
+        &self,
+        random: &mut Random,
+        checks: u64,
+        mut check: impl FnMut(u64) -> bool,
+    ) -> u64 {
         let mut admitted = 0;
         let start = random.below(ZIPF_SAMPLES as u64) as usize;
         for step in 0..checks as usize {
@@ -69,9 +74,4 @@ impl Random {
 pub fn integer(index: u64) -> u64 {
     let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93)
-}
-
-/// The 17-byte string key numbered `index`.
-pub fn string(index: u64) -> String {
-    format!("k{:016x}", integer(index))
 }

@@ -1,11 +1,13 @@
 //! What the benchmarks share: limiters set up alike, streams of keys, and a fair way to time them.
 #![allow(missing_docs)]
 
+pub mod bystanders;
 pub mod contenders;
 pub mod keys;
 pub mod limiters;
 pub mod race;
 pub mod rows;
+pub mod shapes;
 
 use std::env;
 use std::process::{self, Command};

@@ -16,6 +16,11 @@ pub type Governor<K> = governor::RateLimiter<K, DashMapStateStore<K, RandomState
 
 /// Far more shards than the peers' default, which is four for each core.
 pub const MANY_SHARDS: usize = 1024;
+/// governor with its own number of shards, and with many.
+pub const GOVERNORS: [(&str, Option<usize>); 2] = [
+    ("governor", None),
+    ("governor, 1,024 shards", Some(MANY_SHARDS)),
+];
 
 /// Runs a block for each algorithm, given its name, its constructor and rate-net's equivalent.
 #[macro_export]

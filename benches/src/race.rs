@@ -1,16 +1,20 @@
 //! Timing several limiters on the same work.
 
-use std::sync::Barrier;
+use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::keys::{Keys, Random};
+use crate::shapes::Shape;
 
 /// Checks between looks at the deadline. A multiple of every batch size.
 const CHUNK: u64 = 2048;
+/// A round grows with its threads, so that waking them stays a small part of it.
+const ROUND_PER_THREAD: Duration = Duration::from_micros(250);
 
-type Work = dyn Fn(&mut Random, u64) -> u64 + Sync;
+type Work = dyn Fn(&mut Random, u64) -> u64 + Send + Sync;
 
 /// A limiter and its workload: run so many checks, and say how many passed.
 pub struct Contender {
@@ -18,6 +22,7 @@ pub struct Contender {
     work: Box<Work>,
     /// A new stream of keys for each thread of each round, so that none finds its keys cached.
     streams: AtomicU64,
+    thread_per_check: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -32,76 +37,164 @@ pub struct Speed {
 impl Contender {
     pub fn new(
         name: &'static str,
-        work: impl Fn(&mut Random, u64) -> u64 + Sync + 'static,
+        work: impl Fn(&mut Random, u64) -> u64 + Send + Sync + 'static,
     ) -> Self {
         Self {
             name,
             work: Box::new(work),
             streams: AtomicU64::new(1),
+            thread_per_check: false,
         }
     }
 
-    /// Checks keys by number, after checking each once so that all are known.
-    pub fn keyed(
+    /// Checks keys of shape `S`, after checking each once so that all are known. `check` also gets
+    /// the key's number.
+    pub fn keyed<S: Shape>(
         name: &'static str,
         keys: &Keys,
-        check: impl Fn(u64) -> bool + Sync + 'static,
+        check: impl Fn(&S::Key, u64) -> bool + Send + Sync + 'static,
     ) -> Self {
-        (0..keys.count()).for_each(|index| _ = check(index));
+        (0..keys.count()).for_each(|index| _ = check(&S::key(index), index));
         let keys = keys.clone();
         Self::new(name, move |random, checks| {
-            keys.drive(random, checks, &check)
+            let mut key = S::key(0);
+            keys.drive(random, checks, |index| {
+                S::rewrite(&mut key, index);
+                check(black_box(&key), index)
+            })
         })
     }
 
-    /// Runs `each` checks on every thread.
+    /// Makes each check on a thread of its own, and times only the check.
+    pub fn on_new_threads(self) -> Self {
+        Self {
+            thread_per_check: true,
+            ..self
+        }
+    }
+
+    /// One check of a random key, on this thread.
+    pub fn check_once(&self) {
+        (self.work)(&mut self.stream(), 1);
+    }
+
+    /// The time that `each` checks on every thread take.
     pub fn time(&self, threads: usize, each: u64) -> Duration {
-        self.on_threads(threads, |random, _| (each, (self.work)(random, each)))
-            .0
+        if self.thread_per_check {
+            return (0..each).map(|_| self.on_new_thread().elapsed).sum();
+        }
+        // With only a few checks each, waking a crowd of threads would be most of the time.
+        let run = if threads > 2 {
+            each.max(4 * CHUNK)
+        } else {
+            each
+        };
+        let tally = self.on_threads(threads, |random, _| (run, (self.work)(random, run)));
+        tally.elapsed.mul_f64(each as f64 / run as f64)
     }
 
     /// Checks a second, and the share of them that passed.
     fn round(&self, threads: usize, length: Duration) -> (f64, f64) {
-        let (elapsed, checks, admitted) = self.on_threads(threads, |random, start| {
-            let (mut checks, mut admitted) = (0, 0);
-            while start.elapsed() < length {
-                admitted += (self.work)(random, CHUNK);
-                checks += CHUNK;
-            }
-            (checks, admitted)
-        });
+        let length = length.max(ROUND_PER_THREAD * threads as u32);
+        let tally = match self.thread_per_check {
+            true => self.on_new_threads_for(length),
+            false => self.on_threads(threads, |random, start| {
+                let (mut checks, mut admitted) = (0, 0);
+                while checks == 0 || start.elapsed() < length {
+                    admitted += (self.work)(random, CHUNK);
+                    checks += CHUNK;
+                }
+                (checks, admitted)
+            }),
+        };
+        let checks = tally.checks as f64;
         (
-            checks as f64 / elapsed.as_secs_f64(),
-            admitted as f64 / checks as f64,
+            checks / tally.elapsed.as_secs_f64(),
+            tally.admitted as f64 / checks,
         )
     }
 
-    /// The time from the first start to the last finish, and the checks made and admitted.
+    /// Timed from the first start to the last finish. `run` gets the first start, and returns the
+    /// checks made and admitted.
     fn on_threads(
         &self,
         threads: usize,
         run: impl Fn(&mut Random, Instant) -> (u64, u64) + Sync,
-    ) -> (Duration, u64, u64) {
-        let barrier = Barrier::new(threads);
+    ) -> Tally {
+        let (barrier, first_start) = (Barrier::new(threads), OnceLock::new());
         let worker = || {
-            let mut random = Random(self.streams.fetch_add(1, Relaxed) << 40);
+            let mut random = self.stream();
+            // Every thread is known to the limiter from before the start until after the finish.
+            self.check_once();
             barrier.wait();
-            let start = Instant::now();
+            let start = *first_start.get_or_init(Instant::now);
             let (checks, admitted) = run(&mut random, start);
-            (start, Instant::now(), checks, admitted)
+            let elapsed = start.elapsed();
+            barrier.wait();
+            Tally {
+                elapsed,
+                checks,
+                admitted,
+            }
         };
-        let (start, end, checks, admitted) = thread::scope(|scope| {
+        thread::scope(|scope| {
             // This thread works too. A new one for each round would start on any core, with a
             // cold cache.
             let others: Vec<_> = (1..threads).map(|_| scope.spawn(worker)).collect();
             let ours = worker();
             (others.into_iter())
                 .map(|other| other.join().expect("no check panics"))
-                .fold(ours, |a, b| {
-                    (a.0.min(b.0), a.1.max(b.1), a.2 + b.2, a.3 + b.3)
+                .fold(ours, |a, b| Tally {
+                    elapsed: a.elapsed.max(b.elapsed),
+                    ..a.then(b)
                 })
-        });
-        (end - start, checks, admitted)
+        })
+    }
+
+    fn on_new_threads_for(&self, length: Duration) -> Tally {
+        let start = Instant::now();
+        let mut tally = self.on_new_thread();
+        while start.elapsed() < length {
+            tally = tally.then(self.on_new_thread());
+        }
+        tally
+    }
+
+    fn on_new_thread(&self) -> Tally {
+        let mut random = self.stream();
+        let request = move || {
+            // A thread's first reading of the timer is slow too, and is not the limiter's doing.
+            black_box(Instant::now());
+            let start = Instant::now();
+            let admitted = (self.work)(&mut random, 1);
+            Tally {
+                elapsed: start.elapsed(),
+                checks: 1,
+                admitted,
+            }
+        };
+        thread::scope(|scope| scope.spawn(request).join().expect("no check panics"))
+    }
+
+    fn stream(&self) -> Random {
+        Random(self.streams.fetch_add(1, Relaxed) << 40)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    elapsed: Duration,
+    checks: u64,
+    admitted: u64,
+}
+
+impl Tally {
+    fn then(self, next: Self) -> Self {
+        Self {
+            elapsed: self.elapsed + next.elapsed,
+            checks: self.checks + next.checks,
+            admitted: self.admitted + next.admitted,
+        }
     }
 }
 
