@@ -72,3 +72,19 @@ fault place-given-twice algorithm/bucket/mod.rs 'self.pack(charged) == self.pack
   groups::a_roll_back_gives_no_place_in_a_leaky_bucket_twice
 fault no-hand-over wait/line.rs 'next.into_iter().for_each(Waker::wake);' '' \
   waiting::a_waiter_that_leaves_hands_over_to_the_next
+
+# A drought that outlives what it was learnt from.
+fault drought-not-cancelled striped/mod.rs 'self.drought.cancel();' '' \
+  striped::a_refusal_that_raced_a_roll_back_hides_no_token
+fault drought-kept-by-a-paid-gather striped/mod.rs 'self.drought.cancel();' \
+  'if !allowed { self.drought.cancel() }' striped::a_refusal_that_saw_half_a_gather_leaves_no_short_wait
+fault ticket-issued-twice striped/drought.rs 'fetch_add(1, Relaxed)' 'fetch_add(0, Relaxed)' \
+  striped::a_refusal_that_saw_half_a_gather_leaves_no_short_wait
+fault relaxed-cancel striped/drought.rs 'self.new_ticket().0, Release' 'self.new_ticket().0, Relaxed' \
+  striped::a_refusal_that_saw_half_a_gather_leaves_no_short_wait
+fault drought-by-an-old-time striped/mod.rs 'time.latest < at' 'time.now < at' \
+  striped::a_trailing_reading_prolongs_no_drought
+fault relaxed-notice striped/drought.rs 'notice.load(Acquire)' 'notice.load(Relaxed)' \
+  striped::a_refusal_that_saw_half_a_gather_leaves_no_short_wait
+fault relaxed-declare striped/drought.rs 'next.0, Release' 'next.0, Relaxed' \
+  striped::a_refusal_that_raced_a_roll_back_hides_no_token

@@ -22,7 +22,7 @@ mod map;
 mod quota;
 #[path = "../../src/rule/mod.rs"]
 mod rule;
-#[path = "../../src/striped.rs"]
+#[path = "../../src/striped/mod.rs"]
 mod striped;
 #[path = "../../src/time.rs"]
 mod time;

@@ -1,58 +1,153 @@
 //! One token bucket split over several stripes.
 //!
 //! Each of N stripes is a bucket with the whole quota, and costs are multiplied by N. Together
-//! they hold and refill exactly the quota, whether or not N divides it.
+//! they hold and refill exactly the quota, whether or not N divides it. N is a power of two.
 
-use super::bucket::{Bucket, Level};
+use super::bucket::{Bucket, Level, Position};
 use super::{Transition, Usage};
+use crate::time::Timestamp;
 
 pub const MAX_STRIPES: usize = 64;
 
-/// Every stripe's level at one time.
-pub struct Pool<'a> {
-    pub bucket: &'a Bucket,
-    pub levels: &'a [Level],
+/// Every stripe at one time.
+pub struct Pool<'a, P> {
+    bucket: &'a Bucket,
+    now: Timestamp,
+    /// Reads the stripes anew on each pass. Most questions need only the first.
+    positions: P,
+    totals: Totals,
 }
 
-impl Pool<'_> {
-    /// The ticks to take, from any stripes, for `cost`.
-    pub fn price(&self, cost: u64) -> u128 {
-        (u128::from(cost) * self.levels.len() as u128).saturating_mul(self.bucket.ticks(1).into())
+/// One pass over the stripes, looking some ticks ahead.
+#[derive(Clone, Copy)]
+struct Totals {
+    free_ticks: u128,
+    /// How many are not yet full by then.
+    filling: u64,
+    /// These two are as of now.
+    least_debt: u64,
+    most_debt: u64,
+}
+
+/// What a decision tells of a pool.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub used: u64,
+    pub retry_nanos: u64,
+    pub reset_nanos: u64,
+}
+
+impl<'a, P: ExactSizeIterator<Item = Position> + Clone> Pool<'a, P> {
+    #[inline]
+    pub fn new(bucket: &'a Bucket, now: Timestamp, positions: P) -> Self {
+        let totals = Totals::after(0, bucket, now, positions.clone());
+        Self {
+            bucket,
+            now,
+            positions,
+            totals,
+        }
     }
 
-    pub fn free_ticks(&self) -> u128 {
-        self.free_ticks_after(0)
+    /// The ticks to take, from any stripes, for `cost`, if they are there.
+    #[inline]
+    pub fn affordable(&self, cost: u64) -> Option<u128> {
+        let price = (cost <= self.bucket.quota().burst()).then(|| self.price(cost));
+        price.filter(|&price| price <= self.totals.free_ticks)
     }
 
-    pub fn usage(&self, refused_cost: Option<u64>) -> Usage {
+    #[inline]
+    pub fn figures(&self, refused_cost: Option<u64>) -> Figures {
+        let burst = self.bucket.quota().burst();
+        let (retry_ticks, totals) = match refused_cost {
+            Some(cost) => self.until_fits(cost.min(burst)),
+            None => (0, self.totals),
+        };
+        let mean_free_ticks = (self.totals.free_ticks >> self.shift()) as u64;
+        Figures {
+            used: burst - mean_free_ticks / self.bucket.ticks(1),
+            retry_nanos: self.nanos_to_produce(retry_ticks),
+            reset_nanos: self.nanos_to_produce(totals.most_debt),
+        }
+    }
+
+    /// How many ticks each stripe must produce, and the last pass made to find that out.
+    #[inline]
+    fn until_fits(&self, cost: u64) -> (u64, Totals) {
+        let (price, mut totals) = (self.price(cost), self.totals);
+        let missing = price.saturating_sub(totals.free_ticks);
+        let even_share = ((missing + (1 << self.shift()) - 1) >> self.shift()) as u64;
+        // A stripe that was charged after `now` may owe more than it holds, and so helps late.
+        let capacity = self.bucket.ticks(self.bucket.quota().burst());
+        if even_share <= totals.least_debt && totals.most_debt <= capacity {
+            return (even_share, totals);
+        }
+        // Stripes that fill up on the way stop helping.
+        let mut ticks = 0;
+        while totals.free_ticks < price && totals.filling > 0 {
+            ticks += (price - totals.free_ticks).div_ceil(totals.filling.into()) as u64;
+            totals = Totals::after(ticks, self.bucket, self.now, self.positions.clone());
+        }
+        (ticks, totals)
+    }
+
+    #[inline]
+    fn nanos_to_produce(&self, ticks: u64) -> u64 {
         let quota = self.bucket.quota();
-        let nanos_for = |ticks: u64| self.levels[0].nanos_to_produce(quota, ticks);
-        let nanos_until_fits = |cost: u64| nanos_for(self.ticks_until_fits(cost));
-        Usage::Known {
-            used: quota.burst() - (self.free_ticks() / self.price(1)) as u64,
-            retry_nanos: refused_cost.map_or(0, nanos_until_fits),
-            reset_nanos: nanos_for(self.levels.iter().map(Level::debt).max().unwrap_or(0)),
+        // For most quotas a tick is a nanosecond, which saves a 128-bit division.
+        match self.bucket.ticks(quota.count()) == quota.period_nanos() {
+            true => ticks,
+            false => (self.bucket.level(Position::FULL, self.now)).nanos_to_produce(quota, ticks),
+        }
+    }
+
+    /// For a `cost` within the capacity.
+    #[inline]
+    fn price(&self, cost: u64) -> u128 {
+        u128::from(self.bucket.ticks(cost)) << self.shift()
+    }
+
+    /// Shifting by this multiplies or divides by the number of stripes.
+    #[inline]
+    fn shift(&self) -> u32 {
+        self.positions.len().trailing_zeros()
+    }
+}
+
+impl Totals {
+    #[inline]
+    fn after(
+        ticks: u64,
+        bucket: &Bucket,
+        now: Timestamp,
+        positions: impl Iterator<Item = Position>,
+    ) -> Self {
+        let none = Self {
+            free_ticks: 0,
+            filling: 0,
+            least_debt: u64::MAX,
+            most_debt: 0,
+        };
+        let add = |totals: Self, level: Level| Self {
+            free_ticks: totals.free_ticks + u128::from(bucket.free_ticks(level.credited(ticks))),
+            filling: totals.filling + u64::from(level.debt() > ticks),
+            least_debt: totals.least_debt.min(level.debt()),
+            most_debt: totals.most_debt.max(level.debt()),
+        };
+        positions
+            .map(|position| bucket.level(position, now))
+            .fold(none, add)
+    }
+}
+
+impl From<Figures> for Usage {
+    #[inline]
+    fn from(figures: Figures) -> Self {
+        Self::Known {
+            used: figures.used,
+            retry_nanos: figures.retry_nanos,
+            reset_nanos: figures.reset_nanos,
             delay_nanos: 0,
         }
-    }
-
-    /// How many ticks each stripe must produce. Those that fill up on the way stop helping.
-    fn ticks_until_fits(&self, cost: u64) -> u64 {
-        let mut ticks = 0;
-        loop {
-            let missing = self
-                .price(cost)
-                .saturating_sub(self.free_ticks_after(ticks));
-            let filling = self.levels.iter().filter(|level| level.debt() > ticks);
-            match filling.count() {
-                count @ 1.. if missing > 0 => ticks += missing.div_ceil(count as u128) as u64,
-                _ => return ticks,
-            }
-        }
-    }
-
-    fn free_ticks_after(&self, ticks: u64) -> u128 {
-        let free = |level: &Level| self.bucket.free_ticks(level.credited(ticks));
-        self.levels.iter().map(free).map(u128::from).sum()
     }
 }

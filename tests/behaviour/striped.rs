@@ -61,6 +61,26 @@ fn an_admission_assumes_that_other_stripes_are_empty_and_a_look_at_all_is_exact(
     assert_eq!(limiter.check_n(0).remaining(), 99);
 }
 
+#[test]
+fn repeated_refusals_count_down_to_the_next_token() {
+    let clock = clock_at(START);
+    let limiter = StripedLimiter::with_clock(quota!("100/s"), &clock);
+    assert!(limiter.check_n(100).is_allowed());
+    for _ in 0..3 {
+        for waited in (0..10).map(Duration::from_millis) {
+            let refused = limiter.check();
+            assert_eq!(refused.remaining(), 0);
+            assert_eq!(
+                refused.retry_after(),
+                Some(Duration::from_millis(10) - waited)
+            );
+            assert_eq!(refused.reset_after(), Duration::from_secs(1) - waited);
+            clock.advance(Duration::from_millis(1));
+        }
+        assert!(limiter.check().is_allowed());
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
@@ -89,6 +109,35 @@ proptest! {
             }
             prop_assert!(!decision.is_allowed() || model.admit(now, cost));
             prop_assert!(decision.remaining() <= model.remaining_at(now));
+        }
+    }
+
+    #[test]
+    fn a_refusal_gives_the_shortest_wait_and_agrees_with_a_look_at_all_stripes(
+        limit in (1..200u64, 1_000_000..2_000_000_000u64, 1..200u64),
+        steps in prop::collection::vec((0..40u64, prop_oneof![Just(0), 0..=100u64]), 1..20),
+    ) {
+        let limit = nearest_limit(limit.0, limit.1, limit.2);
+        let clock = clock_at(START);
+        let limiter = StripedLimiter::with_clock(quota(limit), &clock);
+        for (pause, percent) in steps {
+            clock.advance(Duration::from_nanos(limit.period_ns * pause / 100));
+            let cost = (limit.burst * percent / 100).max(1);
+            let wait = loop {
+                if let Some(wait) = limiter.check_n(cost).retry_after() {
+                    break wait;
+                }
+            };
+            let last = Duration::from_nanos(1);
+            for (pause, left) in [(Duration::ZERO, wait), (wait - last, last)] {
+                clock.advance(pause);
+                let (refused, look) = (limiter.check_n(cost), limiter.check_n(0));
+                prop_assert_eq!(refused.retry_after(), Some(left));
+                prop_assert_eq!(refused.remaining(), look.remaining());
+                prop_assert_eq!(refused.reset_after(), look.reset_after());
+            }
+            clock.advance(last);
+            prop_assert!(limiter.check_n(cost).is_allowed());
         }
     }
 }

@@ -124,6 +124,10 @@ impl<T: Value> Atomic<T> {
         self.write(|code| code.store(value.encode(), order));
     }
 
+    pub fn swap(&self, value: T, order: Ordering) -> T {
+        T::decode(self.write(|code| code.swap(value.encode(), order)))
+    }
+
     pub fn compare_exchange(
         &self,
         current: T,
@@ -179,6 +183,10 @@ macro_rules! arithmetic {
         impl Atomic<$integer> {
             pub fn fetch_add(&self, value: $integer, order: Ordering) -> $integer {
                 Value::decode(self.write(|code| code.fetch_add(value.encode(), order)))
+            }
+
+            pub fn fetch_max(&self, value: $integer, order: Ordering) -> $integer {
+                Value::decode(self.write(|code| code.fetch_max(value.encode(), order)))
             }
         }
     )*};

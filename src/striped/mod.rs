@@ -1,14 +1,17 @@
 //! One very hot limit, spread over several cache lines.
 
+mod drought;
+
 use std::fmt;
 
 use crossbeam_utils::CachePadded;
 
+use self::drought::{Drought, Notice};
 use crate::algorithm::bucket::{Bucket, Flow, Level, Position};
-use crate::algorithm::stripes::{MAX_STRIPES, Pool};
-use crate::algorithm::{Transition, Usage, Verdict};
+use crate::algorithm::stripes::{Figures, MAX_STRIPES, Pool};
+use crate::algorithm::{Transition, Verdict};
 use crate::cell::WordCell;
-use crate::clock::Clock;
+use crate::clock::{Clock, Reading};
 use crate::decision::Decision;
 use crate::quota::Quota;
 use crate::time::Timestamp;
@@ -33,12 +36,15 @@ type Stripe = WordCell<Position>;
 ///   tokens, and because a full stripe loses its refill while others are still in use.
 /// - A request that its own stripe can pay sees no other. Its `remaining` and `reset_after` assume
 ///   that the others are empty.
-/// - A refusal reads every stripe, so it is slower than a `Limiter`'s.
+/// - A refused cost above one reads every stripe, so it is slower than a `Limiter`'s. A cost of one
+///   does not: one refusal notes when the next token arrives, and the rest read that note.
 /// - It only checks: no receipts, groups, waiting or changes of quota.
 pub struct StripedLimiter {
     bucket: Bucket,
     clock: Clock,
     stripes: Box<[CachePadded<Stripe>]>,
+    /// On a line of its own, so that writing it slows no admission.
+    drought: Box<CachePadded<Drought>>,
 }
 
 impl StripedLimiter {
@@ -57,6 +63,7 @@ impl StripedLimiter {
             bucket: Bucket::with_flow(quota, Flow::Continuous, clock.exact()),
             clock,
             stripes: (0..stripes).map(|_| CachePadded::default()).collect(),
+            drought: Box::new(CachePadded::new(Drought::new())),
         }
     }
 
@@ -72,48 +79,96 @@ impl StripedLimiter {
         let count = self.stripes.len() as u64;
         let stripe = self.stripe(sync::thread_lane());
         let position = stripe.inspect().0;
-        let now = self.clock.quick().now;
-        let level = self.bucket.level(position, now);
+        let time = self.clock.quick();
+        let level = self.bucket.level(position, time.now);
         if cost > 0
             && let Some(charged) = self.bucket.charge(level, cost.saturating_mul(count))
         {
             if stripe.replace(position, self.bucket.pack(charged)) {
                 let quota = self.bucket.quota();
-                let usage = Usage::Known {
+                let figures = Figures {
                     used: quota.burst() - ((quota.burst() - charged.used(quota)) >> count.ilog2()),
                     retry_nanos: 0,
                     reset_nanos: self.bucket.refill_nanos(),
-                    delay_nanos: 0,
                 };
-                return Decision::new(cost, self.verdict(true, now, usage));
+                return self.decision(cost, true, time.now, figures);
             }
             sync::change_lane();
         }
-        Decision::new(cost, self.check_all_stripes(cost))
+        if cost != 1 {
+            return self.check_all_stripes(cost, time);
+        }
+        match self.in_drought(self.drought.notice(), time) {
+            Some(figures) => self.decision(1, false, time.now, figures),
+            None => self.check_all_stripes_for_one(),
+        }
+    }
+
+    /// The figures for refusing a cost of one, if the next token is surely still to come.
+    #[inline(always)]
+    fn in_drought(&self, notice: Notice, time: Reading) -> Option<Figures> {
+        let next_token = notice.next_token().filter(|&at| time.latest < at)?;
+        Some(Figures {
+            used: self.bucket.quota().burst(),
+            retry_nanos: next_token.nanos_since(time.now),
+            reset_nanos: self.drought.full_at().nanos_since(time.now),
+        })
     }
 
     #[inline(never)]
-    fn check_all_stripes(&self, cost: u64) -> Verdict {
+    fn check_all_stripes_for_one(&self) -> Decision {
         let now = self.clock.exact();
-        let refused_cost = cost.min(self.bucket.quota().burst());
-        let price = self.with_pool(now, |pool| match pool.price(cost) {
-            price if price <= pool.free_ticks() => Ok(price),
-            _ => Err(pool.usage(Some(refused_cost))),
-        });
-        let allowed = price.is_ok_and(|price| self.gather(price, now));
-        let after = || self.with_pool(now, |pool| pool.usage((!allowed).then_some(refused_cost)));
-        self.verdict(allowed, now, price.err().unwrap_or_else(after))
+        let notice = self.drought.notice();
+        if let Some(figures) = self.in_drought(notice, Reading::exact(now)) {
+            return self.decision(1, false, now, figures);
+        }
+        let pool = self.pool(now);
+        if let Some(price) = pool.affordable(1) {
+            return self.pay(1, price, now);
+        }
+        let figures = pool.figures(Some(1));
+        let (next_token, full_at) = (now.plus(figures.retry_nanos), now.plus(figures.reset_nanos));
+        self.drought.declare(notice, next_token, full_at);
+        self.decision(1, false, now, figures)
+    }
+
+    #[inline(never)]
+    fn check_all_stripes(&self, cost: u64, mut time: Reading) -> Decision {
+        loop {
+            let pool = self.pool(time.now);
+            if let Some(price) = pool.affordable(cost) {
+                return self.pay(cost, price, self.clock.exact());
+            }
+            let figures = pool.figures(Some(cost));
+            if time.is_exact() || time.latest < time.now.plus(figures.retry_nanos) {
+                return self.decision(cost, false, time.now, figures);
+            }
+            // The cost may have come to fit since the quick reading.
+            time = Reading::exact(self.clock.exact());
+        }
+    }
+
+    /// Charges a cost that the stripes were seen to hold between them.
+    #[inline(never)]
+    fn pay(&self, cost: u64, price: u128, now: Timestamp) -> Decision {
+        let mut allowed = true;
+        if price > 0 {
+            allowed = self.gather(price, now);
+            self.drought.cancel();
+        }
+        let figures = self.pool(now).figures((!allowed).then_some(cost));
+        self.decision(cost, allowed, now, figures)
     }
 
     #[inline(always)]
-    fn verdict(&self, allowed: bool, at: Timestamp, usage: Usage) -> Verdict {
-        let quota = self.bucket.quota();
-        Verdict {
+    fn decision(&self, cost: u64, allowed: bool, at: Timestamp, figures: Figures) -> Decision {
+        let verdict = Verdict {
             allowed,
-            quota,
+            quota: self.bucket.quota(),
             at,
-            usage,
-        }
+            usage: figures.into(),
+        };
+        Decision::new(cost, verdict)
     }
 
     /// Takes `ticks` from whichever stripes have some, or gives back what it took.
@@ -162,15 +217,10 @@ impl StripedLimiter {
         }
     }
 
-    fn with_pool<R>(&self, now: Timestamp, read: impl FnOnce(Pool<'_>) -> R) -> R {
-        let mut levels = [self.bucket.level(Position::FULL, now); MAX_STRIPES];
-        for (level, stripe) in levels.iter_mut().zip(&self.stripes) {
-            *level = self.bucket.level(stripe.inspect().0, now);
-        }
-        read(Pool {
-            bucket: &self.bucket,
-            levels: &levels[..self.stripes.len()],
-        })
+    #[inline]
+    fn pool(&self, now: Timestamp) -> Pool<'_, impl ExactSizeIterator<Item = Position> + Clone> {
+        let positions = self.stripes.iter().map(|stripe| stripe.inspect().0);
+        Pool::new(&self.bucket, now, positions)
     }
 
     #[inline(always)]
