@@ -1,5 +1,6 @@
 //! One limit, with no key.
 
+use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use governor::clock::{Clock, DefaultClock, Reference};
@@ -21,6 +22,20 @@ pub fn tidegate_striped(quota: Quota) -> Contender {
 pub fn governor_single(quota: Quota) -> Contender {
     let limiter = governor::RateLimiter::direct(limiters::governor_quota(quota));
     unkeyed("governor", move || limiter.check().is_ok())
+}
+
+/// The striped limiter and governor, with every check at `cost`.
+pub fn striped_at_cost(quota: Quota, cost: NonZeroU32) -> Vec<Contender> {
+    let ours = StripedLimiter::new(quota);
+    let theirs = governor::RateLimiter::direct(limiters::governor_quota(quota));
+    vec![
+        unkeyed("tidegate", move || {
+            ours.check_n(cost.get().into()).is_allowed()
+        }),
+        unkeyed("governor", move || {
+            matches!(theirs.check_n(cost), Ok(Ok(())))
+        }),
+    ]
 }
 
 /// The least that any limiter with one shared word does: read the counter, and swap.
