@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use tidegate::{Quota, TokenBucket, quota};
+use tidegate::{KeyedLimiter, Quota, TokenBucket, quota};
 use tidegate_benches::keys::Random;
 use tidegate_benches::limiters::{self, GOVERNORS};
 use tidegate_benches::rows::ADMITTING;
@@ -57,6 +57,13 @@ fn growth_rows<S: Shape>(name: &str, count: u64) {
     });
     report(&format!("{name}: tidegate"), || {
         let limiter = limiters::tidegate::<S::Key, _>(TokenBucket::new(ADMITTING), count);
+        grow::<S>(count, |key| limiter.check(key).is_allowed())
+    });
+    report(&format!("{name}: tidegate, reserved"), || {
+        let limiter: KeyedLimiter<S::Key, _> = KeyedLimiter::builder(TokenBucket::new(ADMITTING))
+            .max_keys(count as usize)
+            .reserve(count as usize)
+            .build();
         grow::<S>(count, |key| limiter.check(key).is_allowed())
     });
     for (peer, shards) in GOVERNORS {

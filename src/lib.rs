@@ -33,6 +33,7 @@ mod limit;
 mod limiter;
 mod map;
 mod quota;
+mod reclaim;
 mod rule;
 mod striped;
 mod sync;
@@ -47,7 +48,7 @@ pub use algorithm::{
 };
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
-pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
+pub use keyed::{BatchKey, Key, KeyedLimiter, KeyedLimiterBuilder};
 pub use limit::{Chargeable, Group, GroupDecision, Limit, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};

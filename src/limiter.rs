@@ -5,14 +5,14 @@ use std::fmt;
 use crossbeam_utils::CachePadded;
 
 use crate::algorithm::{Adjustable, Amendment, Kind, Verdict};
-use crate::cell::Frozen;
+use crate::cell::{Cell, Frozen};
 use crate::clock::{Clock, Stopwatch};
 use crate::decision::{Decision, Refusal};
-use crate::limit::{self, Member, Receipt, single_limit};
+use crate::limit::{self, Glance, Member, Receipt, single_limit};
 use crate::map::Ledger;
 use crate::quota::Quota;
-use crate::rule::{Algorithm, Refundable, Request, Retry, Rule, Settles, persist};
-use crate::sync;
+use crate::reclaim::{self, Garbage, Guard};
+use crate::rule::{Algorithm, Offer, Refundable, Request, Retry, Rule, Settles, persist};
 use crate::time::Timestamp;
 use crate::wait::{Bell, Topic};
 
@@ -31,6 +31,7 @@ pub struct Limiter<A: Algorithm> {
     clock: Clock,
     kind: Kind,
     bell: Bell,
+    garbage: Garbage,
     /// On a cache line of its own, so that writing it does not evict the rule from other cores.
     cell: CachePadded<<A::Rule as Ledger>::Cell>,
 }
@@ -43,8 +44,6 @@ impl<A: Algorithm> Limiter<A> {
 
     /// A limiter with nothing used, on the given clock.
     pub fn with_clock(algorithm: A, clock: impl Into<Clock>) -> Self {
-        // The process's first pin sets up the collector behind a lock, which a check must not meet.
-        drop(sync::pin());
         let clock = clock.into();
         let (kind, quota) = algorithm.describe();
         Self {
@@ -52,6 +51,7 @@ impl<A: Algorithm> Limiter<A> {
             clock,
             kind,
             bell: Bell::new(),
+            garbage: reclaim::garbage(),
             cell: CachePadded::default(),
         }
     }
@@ -92,44 +92,82 @@ impl<A: Algorithm> Limiter<A> {
     #[cold]
     #[inline(never)]
     fn decide_exactly(&self, request: Request) -> Verdict {
+        self.persist_exactly(|time, guard| {
+            (self.rule).attempt(&self.cell, request, guard, || Ok(time.read()))
+        })
+    }
+
+    /// Makes attempts on the exact time until one succeeds.
+    fn persist_exactly<R>(
+        &self,
+        mut attempt: impl FnMut(&mut Stopwatch<'_>, Guard<'_>) -> Result<R, Retry>,
+    ) -> R {
         let mut time = Stopwatch::new(&self.clock);
         time.sharpen();
-        unfrozen(&mut time, |time| {
-            self.rule.attempt(&self.cell, request, || time.read())
-        })
+        let result = self.guarded(|guard| persist(&mut time, |time| attempt(time, guard)));
+        self.collect_if_due(time.last());
+        result.unwrap_or_else(|Frozen| unreachable!("only a map freezes this cell"))
+    }
+
+    /// Whether the state is behind a pointer. If it is not, a call needs no pin.
+    const HAS_POINTERS: bool = <A::Rule as Ledger>::Cell::OWNS_MEMORY;
+
+    #[inline(always)]
+    fn guarded<R>(&self, work: impl FnOnce(Guard<'_>) -> R) -> R {
+        let pin = Self::HAS_POINTERS.then(reclaim::pin);
+        work((pin.as_ref()).map_or(Guard::UNPINNED, |pin| self.garbage.guard(pin)))
+    }
+
+    #[inline(always)]
+    fn collect_if_due(&self, now: Timestamp) {
+        if Self::HAS_POINTERS {
+            self.garbage.collect_if_due(now);
+        }
     }
 }
 
 impl<A: Algorithm> Limiter<Adjustable<A>> {
     /// Replaces the quota, and keeps the amount used.
     pub fn set_quota(&self, quota: Quota) {
-        self.rule.set_quota(quota);
+        self.guarded(|guard| self.rule.set_quota(quota, guard));
         self.bell.ring_all();
     }
-}
-
-fn unfrozen<R>(
-    time: &mut Stopwatch<'_>,
-    attempt: impl FnMut(&mut Stopwatch<'_>) -> Result<R, Retry>,
-) -> R {
-    persist(time, attempt).unwrap_or_else(|Frozen| unreachable!("only a map freezes this cell"))
 }
 
 impl<A: Algorithm> Member for Limiter<A> {
     #[inline(always)]
     fn decide(&self, request: Request) -> Decision {
+        let judged = self.guarded(
+            #[inline(always)]
+            |guard| (self.rule).judge_quickly(&self.cell, request, guard, &self.clock),
+        );
         // A decision for each arm, so that the first need never be written to memory.
-        match self.rule.judge_quickly(&self.cell, request, &self.clock) {
-            Some((verdict, _)) => Decision::new(request.cost, verdict),
+        match judged {
+            Some((verdict, now)) => {
+                self.collect_if_due(now);
+                Decision::new(request.cost, verdict)
+            }
             None => Decision::new(request.cost, self.decide_exactly(request)),
         }
     }
 
+    #[inline(always)]
+    fn offer<'a>(&'a self, request: Request, glance: &mut Glance<'a>) -> Option<Offer<'a>> {
+        let now = self.clock.quick_once(&mut glance.now);
+        // A full check collects, so one is made when that is due.
+        let offer = (self.rule).offer(
+            &self.cell,
+            request,
+            self.garbage.guard(glance.pin),
+            now,
+            &self.clock,
+        );
+        offer.filter(|_| !(Self::HAS_POINTERS && self.garbage.is_due(now)))
+    }
+
     fn amend(&self, amendment: Amendment) {
-        let mut time = Stopwatch::new(&self.clock);
-        time.sharpen();
-        unfrozen(&mut time, |time| {
-            self.rule.amend(&self.cell, amendment, || time.read())
+        self.persist_exactly(|time, guard| {
+            (self.rule).amend(&self.cell, amendment, guard, || time.read())
         });
     }
 
@@ -153,7 +191,7 @@ impl<A: Algorithm + Refundable> Settles for Limiter<A> {}
 impl<A: Algorithm> fmt::Debug for Limiter<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Limiter")
-            .field("quota", &self.rule.quota(None))
+            .field("quota", &self.guarded(|guard| self.rule.quota(None, guard)))
             .finish_non_exhaustive()
     }
 }

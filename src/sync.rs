@@ -4,10 +4,9 @@
 use std::cell::Cell;
 pub use std::sync::Mutex;
 pub use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 pub use atomic::Atomic;
-pub use crossbeam_epoch::Guard;
-use crossbeam_epoch::LocalHandle;
 // `Atomic<u128>` would take a spinlock.
 pub use portable_atomic::AtomicU128;
 
@@ -18,13 +17,16 @@ const _: () = assert!(
 
 thread_local! {
     static LANE: Cell<usize> = const { Cell::new(0) };
-    static EPOCH: LocalHandle = crossbeam_epoch::default_collector().register();
 }
 
-/// The same as `crossbeam_epoch::pin`, which is not inlined.
+/// A `SeqCst` fence, for right after a `SeqCst` compare-and-swap that succeeded. On x86-64 the swap
+/// is such a fence already, and a second would cost as much again.
 #[inline(always)]
-pub fn pin() -> Guard {
-    (EPOCH.try_with(LocalHandle::pin)).unwrap_or_else(|_| crossbeam_epoch::pin())
+pub fn fence_after_swap() {
+    match cfg!(all(target_arch = "x86_64", not(miri))) {
+        true => compiler_fence(SeqCst),
+        false => fence(SeqCst),
+    }
 }
 
 /// The number by which this thread picks its stripe.
@@ -44,3 +46,7 @@ pub fn change_lane() {
 pub fn simulated_lag_nanos() -> u64 {
     0
 }
+
+/// A field that takes no space. The loom models count them, to notice a leak of what holds one.
+#[derive(Default)]
+pub struct Tracked(());

@@ -1,21 +1,38 @@
 //! Sizes that affect speed and memory, never a verdict. The verification crates replace them with
 //! tiny ones, so that the rare paths run all the time.
 
-/// Four keys and four 64-bit states fill one cache line.
-pub const SLOTS_PER_GROUP: usize = 4;
+/// A control word and seven 64-bit states fill one cache line.
+pub const SLOTS_PER_GROUP: usize = 7;
 
-/// Small enough to rebuild in microseconds, and large enough that shards fill evenly.
+/// Large enough that shards fill evenly.
 pub const KEYS_PER_SHARD: usize = 2048;
+
+/// A table splits eight ways, so that the links to its parts fill one cache line.
+pub const BRANCH_BITS: u32 = 3;
+
+/// How many different quotas an adjustable limiter shares among its keys.
+pub const SHARED_PLANS: usize = 64;
+
+/// How many seats are added when all are taken.
+pub const SEATS_PER_ROW: usize = 16;
+
+/// A collection reads every seat, which is too much work to free one small ring or account.
+pub const SMALL_ITEMS_PER_COLLECTION: u64 = 32;
 
 /// How long a key stays after it has recovered, so that a regular visitor is not evicted and
 /// inserted again on every visit.
 pub const GRACE_NANOS: u64 = 1_000_000_000;
 
+/// A table that is rebuilt with more keys than this is split, so that a rebuild takes microseconds.
+pub fn keys_per_table() -> usize {
+    288
+}
+
 /// How many keys a table built with `survivors` should take before it is rebuilt.
 pub fn table_room(survivors: usize) -> usize {
     match survivors {
         0..64 => 2 * survivors + 1,
-        _ => survivors + survivors / 3,
+        _ => survivors + survivors / 4,
     }
 }
 

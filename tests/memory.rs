@@ -5,12 +5,15 @@ mod common;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::fmt::Write;
+use std::hash::Hash;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use common::{DAY, FIVE, MAX_COUNT, SECOND, START, capped, clock_at, keyed, single};
-use tidegate::WhenFull::DropLeastOwing;
+use tidegate::WhenFull::{DropLeastOwing, RefuseNewKeys};
+use tidegate::{Adjustable, KeyedLimiter, KeyedLimiterBuilder, TokenBucket, quota};
 use tidegate_model::{Algorithm, Limit};
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -52,7 +55,7 @@ impl Meter {
     fn start() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let baseline = settled_bytes();
+        let baseline = LIVE_BYTES.load(Relaxed);
         PEAK_BYTES.store(baseline, Relaxed);
         Self { baseline, _turn }
     }
@@ -63,14 +66,8 @@ impl Meter {
     }
 
     fn held(&self) -> usize {
-        settled_bytes().saturating_sub(self.baseline)
+        LIVE_BYTES.load(Relaxed).saturating_sub(self.baseline)
     }
-}
-
-/// The bytes in use once deferred frees have run.
-fn settled_bytes() -> usize {
-    (0..2_000).for_each(|_| crossbeam_epoch::pin().flush());
-    LIVE_BYTES.load(Relaxed)
 }
 
 const FLOODED: Limit = Limit::new(5, 30 * DAY);
@@ -143,11 +140,101 @@ fn checking_a_known_key_allocates_nothing() {
                 .count()
         };
         admitted_in_a_rush();
-        settled_bytes();
         let before = ALLOCATIONS.get();
         assert_eq!([(); 5].map(|()| admitted_in_a_rush()), [12; 5]);
         assert_eq!(ALLOCATIONS.get() - before, 0, "{algorithm:?}");
     }
+}
+
+fn address(id: u32) -> IpAddr {
+    match id % 10 {
+        0 => Ipv6Addr::from_bits(u128::from(id) << 64).into(),
+        _ => Ipv4Addr::from_bits(id).into(),
+    }
+}
+
+fn bucket<K: Hash + Eq + Send + Sync + 'static>() -> KeyedLimiterBuilder<K, TokenBucket> {
+    KeyedLimiter::builder(TokenBucket::new(common::quota(FLOODED))).clock(clock_at(START))
+}
+
+#[test]
+fn an_address_takes_45_bytes_at_most_and_no_allocation_of_its_own() {
+    let meter = Meter::start();
+    let limiter = bucket::<IpAddr>().build();
+    let mut allocating_checks = 0;
+    for id in 1..=1_000_000 {
+        let before = ALLOCATIONS.get();
+        assert!(limiter.check(&address(id)).is_allowed());
+        allocating_checks += u32::from(ALLOCATIONS.get() > before);
+        if id % 100_000 == 0 {
+            let each = meter.held() as f64 / f64::from(id);
+            println!("{id} addresses: {each:.1} bytes each");
+            assert!(each <= 45.0, "{each} bytes for each of {id}");
+        }
+    }
+    // Those that grow a table.
+    assert!(allocating_checks < 50_000, "{allocating_checks}");
+}
+
+#[test]
+fn a_new_key_allocates_nothing_in_reserved_room() {
+    fn test<K: Clone + Hash + Eq + Send + Sync + 'static>(key: impl Fn(u32) -> K) {
+        for (reserved, max_keys) in [(1, 1), (300, 300), (5_000, 1_000_000), (200_000, 200_000)] {
+            let keys: Vec<K> = (0..reserved).map(&key).collect();
+            let builder = bucket::<K>().max_keys(max_keys).reserve(reserved as usize);
+            let limiter = builder.when_full(RefuseNewKeys).build();
+            let before = ALLOCATIONS.get();
+            assert!(keys.iter().all(|key| limiter.check(key).is_allowed()));
+            assert_eq!(ALLOCATIONS.get() - before, 0, "{reserved} of {max_keys}");
+        }
+    }
+    let _turn = Meter::start();
+    test(address);
+    test(|id| SocketAddr::new(address(id), 443));
+    test(|id| format!("{id:023}"));
+}
+
+#[test]
+fn reserved_room_outlasts_the_keys_in_it() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let limiter: KeyedLimiter<u32, _> = KeyedLimiter::builder(TokenBucket::new(quota!("5/s")))
+        .clock(&clock)
+        .reserve(50_000)
+        .build();
+    let reserved = meter.held();
+    assert!((0..50_000).all(|key| limiter.check(&key).is_allowed()));
+    for _ in 0..10_000 {
+        clock.advance(Duration::from_millis(10));
+        assert!(limiter.check_n(&0, 0).is_allowed());
+    }
+    assert!(limiter.is_empty());
+    assert!(meter.held().abs_diff(reserved) < SLACK, "{}", meter.held());
+}
+
+#[test]
+fn a_key_under_a_plan_needs_no_allocation_once_its_plan_has_settled() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let plans = [quota!("10/d"), quota!("20/d"), quota!("30/d")];
+    let limiter: KeyedLimiter<u64, _> =
+        (KeyedLimiter::builder(Adjustable::new(TokenBucket::new(plans[0]))).clock(&clock)).build();
+    let check_all = |shift: u64, used: u64| {
+        for key in 0..100_000 {
+            let plan = plans[((key + shift) % 3) as usize];
+            let remaining = limiter.key(&key).under(plan).check().remaining();
+            assert_eq!(remaining, plan.count() - used);
+        }
+    };
+    check_all(0, 1);
+    let settled = meter.held();
+    assert!(settled < 45 * 100_000, "{settled}");
+    check_all(1, 2);
+    assert!(meter.held() > 2 * settled, "{}", meter.held());
+    for _ in 0..15_000 {
+        clock.advance(Duration::from_millis(10));
+        assert!(limiter.check_n(&u64::MAX, 0).is_allowed());
+    }
+    assert!(meter.held() < settled * 5 / 4, "{}", meter.held());
+    check_all(1, 3);
 }
 
 #[test]
@@ -190,7 +277,7 @@ fn memory_comes_back_when_keys_leave_and_when_the_limiter_goes() {
     }
 }
 
-/// Room for what the test harness and the collector allocate meanwhile.
+/// Room for what the test harness allocates meanwhile.
 const SLACK: usize = 32_000;
 
 #[test]

@@ -1,7 +1,7 @@
 //! The library's own source, compiled against loom's atomics and tiny tables, and a harness that
 //! races threads through its public API. The models are in `tests/models`.
 
-// Every module of `src/lib.rs` but `sync`, `tuning`, and those that hold no protocol.
+// Every module of `src/lib.rs` but `reclaim`, `sync`, `tuning`, and those that hold no protocol.
 #[path = "../../src/algorithm/mod.rs"]
 mod algorithm;
 #[path = "../../src/cell/mod.rs"]
@@ -30,6 +30,7 @@ mod time;
 mod wait;
 
 pub mod harness;
+pub mod reclaim;
 pub mod sync;
 mod tuning;
 
@@ -38,7 +39,7 @@ pub use algorithm::{
 };
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
-pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
+pub use keyed::{BatchKey, Key, KeyedLimiter, KeyedLimiterBuilder};
 pub use limit::{Chargeable, Group, GroupDecision, Limit, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};

@@ -6,10 +6,19 @@ pub const SLOTS_PER_GROUP: usize = 1;
 /// More than any model's cap, so that all keys meet in one shard.
 pub const KEYS_PER_SHARD: usize = 2048;
 pub const GRACE_NANOS: u64 = 0;
+pub const BRANCH_BITS: u32 = 1;
+pub const SHARED_PLANS: usize = 2;
+pub const SEATS_PER_ROW: usize = 1;
+pub const SMALL_ITEMS_PER_COLLECTION: u64 = 1;
 
 thread_local! {
     /// How many more keys a new table takes, and entries a new ring, than it needs.
     pub static SLACK: Cell<usize> = const { Cell::new(0) };
+    pub static KEYS_PER_TABLE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+pub fn keys_per_table() -> usize {
+    KEYS_PER_TABLE.get()
 }
 
 pub fn table_room(survivors: usize) -> usize {

@@ -155,7 +155,9 @@ impl SlidingWindowLog {
 /// what the key regains under the smaller one; a refund of an earlier charge comes off it first.
 /// The sliding counter and the log keep the whole amount, which takes at most two periods to pass.
 ///
-/// Each key takes one more allocation, of about 200 bytes, and another when its quota changes.
+/// The first 64 different quotas that a limiter meets are shared, and a key under one of them takes
+/// only a word more than in a plain limiter. A key has an allocation of its own, of about 200 bytes,
+/// under any later quota, in a log, and for up to a minute or two after its quota has changed.
 ///
 /// ```
 /// use tidegate::{Adjustable, Limiter, TokenBucket, quota};

@@ -9,10 +9,10 @@ mod ring;
 mod ring_cell;
 mod word;
 
-pub use block::Block;
+pub use block::{Block, CACHE_LINE};
 pub use pointer::{Loaded, PointerCell};
-pub use ring_cell::{LogView, RingCell};
-pub use word::{Bits, WordCell};
+pub use ring_cell::RingCell;
+pub use word::{Bits, Swap, WordCell};
 
 /// The cell is being moved to a new table. Finish the move, and look the key up again.
 pub struct Frozen;

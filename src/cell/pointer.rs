@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use super::{Cell, Frozen, WordCell};
 use crate::algorithm::Word;
-use crate::sync::Guard;
+use crate::reclaim::{Bulk, Guard};
 
 /// An owning pointer that fits a word.
 pub trait Pointer: Send + Sync + 'static {
@@ -46,20 +46,31 @@ impl<T: Send + Sync + 'static> Pointer for Box<T> {
 /// ```text
 ///  63       62 ............ 0
 /// | (cell) | address / 2     |
+/// | (cell) | number * 2 + 1  |
 /// ```
-/// Zero until something is stored. The address is even, so halving it loses nothing.
+/// Zero until something is stored. An address is a multiple of four, so half of it is even.
 #[derive(Clone, Copy, PartialEq)]
 struct Address(u64);
 
 impl Address {
     fn new<T>(raw: NonNull<T>) -> Self {
-        const { assert!(align_of::<T>() >= 2) };
+        const { assert!(align_of::<T>() >= 4) };
         Self(raw.as_ptr().expose_provenance() as u64 / 2)
+    }
+
+    fn numbered(number: usize) -> Self {
+        Self(number as u64 * 2 + 1)
+    }
+
+    #[inline(always)]
+    fn number(self) -> Option<usize> {
+        (self.0 % 2 == 1).then_some(self.0 as usize / 2)
     }
 
     #[inline(always)]
     fn raw<T>(self) -> Option<NonNull<T>> {
         NonNull::new(ptr::with_exposed_provenance_mut((self.0 * 2) as usize))
+            .filter(|_| self.number().is_none())
     }
 }
 
@@ -78,14 +89,14 @@ impl Word for Address {
 }
 
 /// Freezing the cell fixes what it points to. That moves to the next table as it is, and can be
-/// written throughout.
+/// written throughout. Until it first points to something, the cell can hold a small number.
 pub struct PointerCell<P: Pointer>(WordCell<Address>, PhantomData<P>);
 
 /// What a cell pointed to at one moment. It is not freed during `'a`, so its address is not reused.
 pub struct Loaded<'a, P: Pointer> {
     cell: &'a PointerCell<P>,
     address: Address,
-    guard: &'a Guard,
+    guard: Guard<'a>,
 }
 
 impl<P: Pointer> PointerCell<P> {
@@ -93,19 +104,35 @@ impl<P: Pointer> PointerCell<P> {
         Self(WordCell::new(Address::new(pointer.into_raw())), PhantomData)
     }
 
+    pub fn numbered(number: usize) -> Self {
+        Self(WordCell::new(Address::numbered(number)), PhantomData)
+    }
+
+    #[inline]
+    pub fn points_nowhere(&self) -> bool {
+        self.0.inspect().0.raw::<P::Target>().is_none()
+    }
+
+    /// The number that it holds, frozen or not.
+    #[inline]
+    pub fn number(&self) -> Option<usize> {
+        self.0.inspect().0.number()
+    }
+
     #[inline(always)]
-    pub fn load<'a>(&'a self, guard: &'a Guard) -> Result<Loaded<'a, P>, Frozen> {
+    pub fn load<'a>(&'a self, guard: Guard<'a>) -> Result<Loaded<'a, P>, Frozen> {
         Ok(self.loaded(self.0.load()?, guard))
     }
 
     /// Loads even a frozen cell.
     #[inline]
-    pub fn inspect<'a>(&'a self, guard: &'a Guard) -> Loaded<'a, P> {
+    pub fn inspect<'a>(&'a self, guard: Guard<'a>) -> Loaded<'a, P> {
         self.loaded(self.0.inspect().0, guard)
     }
 
     #[inline(always)]
-    fn loaded<'a>(&'a self, address: Address, guard: &'a Guard) -> Loaded<'a, P> {
+    fn loaded<'a>(&'a self, address: Address, guard: Guard<'a>) -> Loaded<'a, P> {
+        guard.assert_pinned();
         Loaded {
             cell: self,
             address,
@@ -123,12 +150,24 @@ impl<'a, P: Pointer> Loaded<'a, P> {
         self.address.raw().map(|raw| unsafe { P::borrow(raw) })
     }
 
+    #[inline(always)]
+    pub fn number(&self) -> Option<usize> {
+        self.address.number()
+    }
+
+    /// Gives a fresh cell a number. Fails if the cell is not fresh, or is frozen.
+    pub fn set_number(&self, number: usize) -> bool {
+        self.cell.0.replace(Address(0), Address::numbered(number))
+    }
+
+    #[inline(always)]
     pub fn is_current(&self) -> bool {
         self.cell.0.holds(self.address)
     }
 
-    /// Fails if the cell has changed since it was loaded, or is frozen.
-    pub fn replace(&self, next: P) -> bool {
+    /// Fails if the cell has changed since it was loaded, or is frozen. `bulk` is that of what it
+    /// points to now.
+    pub fn replace(&self, next: P, bulk: Bulk) -> bool {
         let next = next.into_raw();
         if !self.cell.0.replace(self.address, Address::new(next)) {
             // SAFETY: it was never published.
@@ -138,14 +177,9 @@ impl<'a, P: Pointer> Loaded<'a, P> {
         if let Some(old) = self.address.raw() {
             // SAFETY: only this thread unlinked it, and threads that pin later cannot reach it. It
             // is `Send` and `'static`.
-            unsafe { self.guard.defer_unchecked(move || drop(P::from_raw(old))) };
+            unsafe { self.guard.retire(bulk, move || drop(P::from_raw(old))) };
         }
         true
-    }
-
-    /// Has what was replaced freed soon, and not only after 63 more retirements by this thread.
-    pub fn flush(&self) {
-        self.guard.flush();
     }
 }
 

@@ -5,24 +5,29 @@
 //! Every change thus goes through one word: while it is unchanged, so is the ring. Totals never
 //! wrap, so a word cannot return to an old value.
 
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::pointer::Pointer;
 use super::{Block, WordCell};
 use crate::algorithm::log::{Append, Entries, Entry};
-use crate::sync::AtomicUsize;
+use crate::sync::Tracked;
 use crate::time::Timestamp;
 
 pub struct Header {
     len: usize,
     rewritten_at: Timestamp,
-    /// The slot of a recent entry, where the search for the newest starts. Relaxed: entries
-    /// are loaded with Acquire, so a stale hint only lengthens the search.
-    hint: AtomicUsize,
-    /// The slot of a recent base. Relaxed: it is only a guess.
-    base_hint: AtomicUsize,
+    _tracked: Tracked,
+}
+
+/// Where the searches of a ring start. A wrong guess only lengthens them.
+#[derive(Clone, Copy)]
+pub struct Hints {
+    /// The slot of a recent entry.
+    pub newest: u32,
+    /// The slot of a recent base.
+    pub base: u32,
 }
 
 pub struct Ring(Block<Header, WordCell<Entry>>);
@@ -43,8 +48,7 @@ impl Ring {
         let header = Header {
             len,
             rewritten_at,
-            hint: AtomicUsize::new(count),
-            base_hint: AtomicUsize::new(0),
+            _tracked: Tracked::default(),
         };
         let slot = |slot: usize| match (1..=count).contains(&slot) {
             true => WordCell::new(entry(slot - 1)),
@@ -63,7 +67,7 @@ impl Drop for Ring {
 
 impl Pointer for Ring {
     type Target = Header;
-    type Ref<'a> = Snapshot<'a>;
+    type Ref<'a> = RingRef<'a>;
 
     fn into_raw(self) -> NonNull<Header> {
         ManuallyDrop::new(self).0.start()
@@ -74,21 +78,36 @@ impl Pointer for Ring {
     }
 
     #[inline(always)]
-    unsafe fn borrow<'a>(raw: NonNull<Header>) -> Snapshot<'a> {
-        let block: Block<Header, WordCell<Entry>> = Block::from_ptr(raw);
-        // Most rings are short, and the rest of one then arrives along with its header.
-        block.prefetch(2);
-        // SAFETY: the caller keeps the block alive, and the header holds its length.
+    unsafe fn borrow<'a>(raw: NonNull<Header>) -> Self::Ref<'a> {
+        RingRef(Block::from_ptr(raw), PhantomData)
+    }
+}
+
+/// A ring that stays allocated during `'a`.
+pub struct RingRef<'a>(Block<Header, WordCell<Entry>>, PhantomData<&'a Ring>);
+
+impl<'a> RingRef<'a> {
+    #[inline(always)]
+    pub fn snapshot(self, hints: Hints) -> Snapshot<'a> {
+        let (block, slot, base_slot) = (self.0, hints.newest as usize, hints.base as usize);
+        // All that a check usually reads then arrives along with the header.
+        for index in [slot, slot + 1, base_slot, base_slot + 3] {
+            block.prefetch(index);
+        }
+        // SAFETY: the block stays allocated during `'a`, and the header holds its length.
         let (header, slots) = unsafe { (block.header(), block.items(block.header().len)) };
-        let mut slot = header.hint.load(Relaxed);
+        // The hints may be for another ring.
+        let within = |slot: usize| if slot < slots.len() { slot } else { 0 };
+        let mut slot = within(slot);
         let mut newest = slots[slot].inspect().0;
         loop {
-            slot = if slot + 1 == slots.len() { 0 } else { slot + 1 };
+            slot = within(slot + 1);
             let (next, sealed) = slots[slot].inspect();
             if next.total < newest.total {
                 return Snapshot {
                     header: Some(header),
                     slots,
+                    base_slot: within(base_slot),
                     oldest_slot: slot,
                     oldest: next,
                     newest,
@@ -105,6 +124,7 @@ impl Pointer for Ring {
 pub struct Snapshot<'a> {
     header: Option<&'a Header>,
     slots: &'a [WordCell<Entry>],
+    base_slot: usize,
     oldest_slot: usize,
     oldest: Entry,
     newest: Entry,
@@ -118,6 +138,7 @@ impl Snapshot<'_> {
         Self {
             header: None,
             slots: &[],
+            base_slot: 0,
             oldest_slot: 0,
             oldest: Entry::default(),
             newest: Entry::default(),
@@ -143,16 +164,12 @@ impl Snapshot<'_> {
 
     /// Overwrites the oldest entry, unless the ring has changed or is sealed.
     #[inline]
-    pub fn append(&self, append: Append) -> bool {
-        let Some(header) = self.header else {
-            return false;
-        };
-        let appended = self.slots[self.oldest_slot].replace(self.oldest, append.entry);
-        if appended {
-            header.hint.store(self.oldest_slot, Relaxed);
-            header.base_hint.store(self.slot_of(append.base), Relaxed);
-        }
-        appended
+    pub fn append(&self, append: Append) -> Option<Hints> {
+        let oldest = self.slots.get(self.oldest_slot)?;
+        oldest.replace(self.oldest, append.entry).then(|| Hints {
+            newest: self.oldest_slot as u32,
+            base: self.slot_of(append.base) as u32,
+        })
     }
 
     /// Ends all appending, unless the ring has changed.
@@ -194,9 +211,7 @@ impl Entries for Snapshot<'_> {
 
     #[inline]
     fn base_hint(&self) -> usize {
-        let slot = self
-            .header
-            .map_or(0, |header| header.base_hint.load(Relaxed));
+        let slot = self.base_slot;
         (slot.checked_sub(self.oldest_slot)).unwrap_or(slot + self.slots.len() - self.oldest_slot)
     }
 }

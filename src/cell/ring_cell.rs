@@ -1,36 +1,107 @@
 //! A key's log: a pointer to a ring, which is replaced when it is too small or too large, and when
 //! an entry has to change.
 
-use super::ring::{Ring, Snapshot};
-use super::{Loaded, PointerCell};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::ring::{Hints, Ring, Snapshot};
+use super::{Cell, Frozen, Loaded, PointerCell};
 use crate::algorithm::log::{Append, Entries, Entry, Transcript};
+use crate::reclaim::{Bulk, Guard};
+use crate::sync::AtomicU64;
 use crate::time::Timestamp;
 use crate::tuning;
 
 /// Up to this many slots, a ring is not worth shrinking, or freeing promptly.
 const SMALL_RING: usize = 16;
 
-pub type RingCell = PointerCell<Ring>;
+pub struct RingCell {
+    ring: PointerCell<Ring>,
+    /// The two `Hints`. They are here and not in the ring, so that a check can fetch the entries that
+    /// it needs without first waiting for the ring's header. Relaxed: entries are loaded with Acquire.
+    hints: AtomicU64,
+}
 
 impl RingCell {
     pub fn holding(transcript: &Transcript, now: Timestamp) -> Self {
-        Self::new(ring_of(transcript, now))
+        let (ring, count) = ring_of(transcript, now);
+        Self {
+            ring: PointerCell::new(ring),
+            hints: AtomicU64::new(pack(hints_for_new_ring(count))),
+        }
+    }
+
+    #[inline(always)]
+    pub fn load<'a>(&'a self, guard: Guard<'a>) -> Result<LogView<'a>, Frozen> {
+        Ok(self.view(self.ring.load(guard)?))
+    }
+
+    /// Loads even a frozen cell.
+    #[inline]
+    pub fn inspect<'a>(&'a self, guard: Guard<'a>) -> LogView<'a> {
+        self.view(self.ring.inspect(guard))
+    }
+
+    #[inline(always)]
+    fn view<'a>(&'a self, loaded: Loaded<'a, Ring>) -> LogView<'a> {
+        let entries = match loaded.get() {
+            Some(ring) => ring.snapshot(unpack(self.hints.load(Relaxed))),
+            None => Snapshot::empty(),
+        };
+        LogView {
+            cell: self,
+            loaded,
+            entries,
+        }
+    }
+}
+
+impl Default for RingCell {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            ring: PointerCell::default(),
+            hints: AtomicU64::new(0),
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+impl Cell for RingCell {
+    const OWNS_MEMORY: bool = true;
+
+    #[inline]
+    fn is_fresh(&self) -> bool {
+        self.ring.is_fresh()
+    }
+
+    #[inline]
+    fn is_frozen(&self) -> bool {
+        self.ring.is_frozen()
+    }
+
+    #[inline]
+    fn freeze(&self) {
+        self.ring.freeze();
+    }
+
+    #[inline]
+    unsafe fn thawed_copy(&self) -> Self {
+        Self {
+            // SAFETY: the caller's promise.
+            ring: unsafe { self.ring.thawed_copy() },
+            hints: AtomicU64::new(self.hints.load(Relaxed)),
+        }
     }
 }
 
 /// The log in a cell at one moment.
 pub struct LogView<'a> {
+    cell: &'a RingCell,
     loaded: Loaded<'a, Ring>,
     pub entries: Snapshot<'a>,
 }
 
-impl<'a> LogView<'a> {
-    #[inline(always)]
-    pub fn new(loaded: Loaded<'a, Ring>) -> Self {
-        let entries = loaded.get().unwrap_or_else(Snapshot::empty);
-        Self { loaded, entries }
-    }
-
+impl LogView<'_> {
     /// Whether the log is as it was loaded. A sealed ring never changes, but it is replaced.
     #[inline(always)]
     pub fn is_current(&self) -> bool {
@@ -49,9 +120,9 @@ impl<'a> LogView<'a> {
         let fits = append.base > 0 && append.entry.total <= Entry::MAX_TOTAL;
         let oversized = slots > SMALL_RING && kept < slots / 8;
         if fits && !oversized && !self.entries.is_sealed() {
-            self.entries.append(append)
+            self.note(self.entries.append(append))
         } else {
-            self.entries.seal() && self.replace(self.resized(append, kept, max_entries))
+            self.entries.seal() && self.replace((self.resized(append, kept, max_entries), kept))
         }
     }
 
@@ -79,20 +150,49 @@ impl<'a> LogView<'a> {
         Ring::new(room.max(count) + 1, count, Timestamp::EPOCH, entry)
     }
 
+    /// Publishes a new ring of so many entries.
     #[cold]
-    fn replace(&self, ring: Ring) -> bool {
-        let replaced = self.loaded.replace(ring);
-        if replaced && self.entries.newest_index() >= SMALL_RING {
-            self.loaded.flush();
-        }
-        replaced
+    fn replace(&self, (ring, count): (Ring, usize)) -> bool {
+        let is_small = self.entries.newest_index() < SMALL_RING;
+        let bulk = if is_small { Bulk::Small } else { Bulk::Large };
+        self.note((self.loaded.replace(ring, bulk)).then(|| hints_for_new_ring(count)))
+    }
+
+    /// Keeps the hints that a change gave, and returns whether there was one.
+    #[inline(always)]
+    fn note(&self, hints: Option<Hints>) -> bool {
+        hints
+            .map(|hints| self.cell.hints.store(pack(hints), Relaxed))
+            .is_some()
     }
 }
 
-/// With room for one more entry.
-fn ring_of(transcript: &Transcript, now: Timestamp) -> Ring {
+/// A ring with room for one more entry, and how many it has.
+fn ring_of(transcript: &Transcript, now: Timestamp) -> (Ring, usize) {
     let entries = transcript.entries(now);
-    Ring::new(entries.len() + 2, entries.len(), now, |index| {
-        entries[index]
-    })
+    let count = entries.len();
+    (
+        Ring::new(count + 2, count, now, |index| entries[index]),
+        count,
+    )
+}
+
+fn hints_for_new_ring(count: usize) -> Hints {
+    Hints {
+        newest: count as u32,
+        base: 0,
+    }
+}
+
+#[inline(always)]
+fn pack(hints: Hints) -> u64 {
+    u64::from(hints.base) << 32 | u64::from(hints.newest)
+}
+
+#[inline(always)]
+fn unpack(bits: u64) -> Hints {
+    Hints {
+        newest: bits as u32,
+        base: (bits >> 32) as u32,
+    }
 }

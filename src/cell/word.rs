@@ -23,10 +23,35 @@ pub trait Bits:
     fn atomic(self) -> Self::Atomic;
     fn load(atomic: &Self::Atomic, order: Ordering) -> Self;
     fn swap_if(atomic: &Self::Atomic, current: Self, next: Self, order: Ordering) -> bool;
+    fn swap(atomic: &Self::Atomic, current: Self, next: Self) -> Swap<'_>;
+}
+
+/// A `WordCell::replace` that has been worked out and not yet tried, for a word of either width.
+#[derive(Clone, Copy)]
+pub enum Swap<'a> {
+    Narrow(&'a Atomic<u64>, u64, u64),
+    Wide(&'a AtomicU128, u128, u128),
+}
+
+impl Swap<'_> {
+    /// Fails if the state has changed, or is frozen.
+    #[inline(always)]
+    pub fn commit(self) -> bool {
+        match self {
+            Self::Narrow(atomic, current, next) => publish(atomic, current, next),
+            Self::Wide(atomic, current, next) => publish(atomic, current, next),
+        }
+    }
+}
+
+#[inline(always)]
+fn publish<B: Bits>(atomic: &B::Atomic, current: B, next: B) -> bool {
+    // Release: pairs with the Acquire in `WordCell::bits`.
+    B::swap_if(atomic, current, next, Release)
 }
 
 macro_rules! bits {
-    ($integer:ty, $atomic:ty) => {
+    ($integer:ty, $atomic:ty, $swap:ident) => {
         impl Bits for $integer {
             type Atomic = $atomic;
             const ZERO: Self = 0;
@@ -49,12 +74,17 @@ macro_rules! bits {
                     .compare_exchange(current, next, order, Relaxed)
                     .is_ok()
             }
+
+            #[inline]
+            fn swap(atomic: &$atomic, current: Self, next: Self) -> Swap<'_> {
+                Swap::$swap(atomic, current, next)
+            }
         }
     };
 }
 
-bits!(u64, Atomic<u64>);
-bits!(u128, AtomicU128);
+bits!(u64, Atomic<u64>, Narrow);
+bits!(u128, AtomicU128, Wide);
 
 pub struct WordCell<W: Word<Bits: Bits>>(<W::Bits as Bits>::Atomic);
 
@@ -89,8 +119,13 @@ impl<W: Word<Bits: Bits>> WordCell<W> {
     /// Fails if the state is no longer `current`, or is frozen.
     #[inline]
     pub fn replace(&self, current: W, next: W) -> bool {
-        // Release: pairs with the Acquire in `bits`.
-        Bits::swap_if(&self.0, current.to_bits(), next.to_bits(), Release)
+        publish(&self.0, current.to_bits(), next.to_bits())
+    }
+
+    /// `replace`, to be tried later.
+    #[inline]
+    pub fn swap(&self, current: W, next: W) -> Swap<'_> {
+        Bits::swap(&self.0, current.to_bits(), next.to_bits())
     }
 
     /// Fails as `replace` does.
@@ -104,7 +139,7 @@ impl<W: Word<Bits: Bits>> WordCell<W> {
 
     #[inline]
     fn bits(&self) -> W::Bits {
-        // Acquire: pairs with the Release in `replace`. The reader then sees what the word points
+        // Acquire: pairs with the Release in `publish`. The reader then sees what the word points
         // to, the entries logged before it, and a clock no older than the writer's.
         Bits::load(&self.0, Acquire)
     }

@@ -85,6 +85,16 @@ impl Clock {
         }
     }
 
+    /// A quick reading, or the `shared` one that an earlier call took from an equal clock.
+    #[inline(always)]
+    pub(crate) fn quick_once(&self, shared: &mut Option<Timestamp>) -> Timestamp {
+        match self.0 {
+            // Every fast clock reads the same.
+            Source::Fast(system) => *shared.get_or_insert_with(|| fast::now(system)),
+            _ => self.quick().now,
+        }
+    }
+
     /// A reading no older than anything this thread has loaded.
     pub(crate) fn exact(&self) -> Timestamp {
         match &self.0 {

@@ -1,20 +1,50 @@
 //! Many keys in one call.
 
 use std::hash::Hash;
+use std::hint::cold_path;
 
 use super::KeyedLimiter;
 use crate::clock::Reading;
 use crate::decision::Decision;
-use crate::map::{KeyRef, Lookup};
+use crate::map::{Digest, KeyRef, Lookup};
+use crate::reclaim;
 use crate::rule::{Algorithm, Request, Rule};
-use crate::sync;
 
 /// More would hold a pin for longer, and prefetch no better.
 const RUN: usize = 64;
 
+/// A key in a [batch](KeyedLimiter::check_batch): a `K`, or a reference to its borrowed form `Q`.
+///
+/// The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither the key type `{K}` nor a reference to a borrowed form of it"
+)]
+pub trait BatchKey<K, Q: ?Sized>: Lends<K, Q> {}
+
+impl<K, Q: ?Sized, T: Lends<K, Q>> BatchKey<K, Q> for T {}
+
+pub trait Lends<K, Q: ?Sized> {
+    #[doc(hidden)]
+    fn lend(&self) -> &Q;
+}
+
+impl<K> Lends<K, K> for K {
+    #[inline(always)]
+    fn lend(&self) -> &K {
+        self
+    }
+}
+
+impl<K, Q: KeyRef<K> + ?Sized> Lends<K, Q> for &Q {
+    #[inline(always)]
+    fn lend(&self) -> &Q {
+        self
+    }
+}
+
 impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     /// Checks each `(key, cost)` in order, and passes each decision to `each`. The verdicts are
-    /// those of checking them one by one.
+    /// those of checking them one by one. A key is given by value or by reference.
     ///
     /// It is several times faster than that on a large map, because the keys' memory is fetched
     /// together, and each run of 64 shares one pin and one reading of the clock. Keep `each` quick,
@@ -25,7 +55,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     ///
     /// let limiter: KeyedLimiter<u32, _> = KeyedLimiter::new(TokenBucket::new(quota!("1/h")));
     /// let mut verdicts = Vec::new();
-    /// limiter.check_batch([7, 8, 7].iter().map(|id| (id, 1)), |decision| {
+    /// limiter.check_batch([(7, 1), (8, 1), (7, 1)], |decision| {
     ///     verdicts.push(decision.is_allowed());
     /// });
     /// assert_eq!(verdicts, [true, true, false]);
@@ -33,34 +63,38 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     #[inline]
     pub fn check_batch<'k, Q: KeyRef<K> + ?Sized>(
         &self,
-        requests: impl IntoIterator<Item = (&'k Q, u64)>,
+        requests: impl IntoIterator<Item = (impl BatchKey<K, Q> + 'k, u64)>,
         mut each: impl FnMut(Decision),
     ) {
         let mut requests = requests.into_iter();
-        let mut run: [Option<(Lookup<'k, Q>, u64)>; RUN] = [None; RUN];
+        let mut run: [Option<(_, Digest, u64)>; RUN] = [const { None }; RUN];
         loop {
-            let guard = sync::pin();
+            let pin = reclaim::pin();
+            let guard = self.map.guard(&pin);
             let mut len = 0;
             for (place, (key, cost)) in run.iter_mut().zip(&mut requests) {
-                let lookup = self.map.lookup(key);
-                self.map.prefetch(lookup, &guard);
-                *place = Some((lookup, cost));
+                let digest = self.map.lookup(key.lend()).digest;
+                self.map.prefetch(digest.hash, guard);
+                *place = Some((key, digest, cost));
                 len += 1;
             }
             let mut now = self.clock.quick().now;
-            for &(lookup, cost) in run[..len].iter().flatten() {
-                let request = Request::check(cost);
-                let attempt =
-                    |cell| (self.map.ledger()).attempt(cell, request, || Reading::early(now));
-                if let Some(Ok(verdict)) = self.map.find(lookup, &guard).map(attempt) {
+            for &(ref key, digest, cost) in run[..len].iter().flatten() {
+                let key: &Q = key.lend();
+                let (lookup, request) = (Lookup { key, digest }, Request::check(cost));
+                let early = || Ok(Reading::early(now));
+                let attempt = |cell| self.map.ledger().attempt(cell, request, guard, early);
+                if let Some(Ok(verdict)) = self.map.find(lookup, guard).map(attempt) {
                     each(Decision::new(cost, verdict));
                 } else {
-                    let outcome;
-                    (outcome, now) = self.decide_thoroughly(lookup.key, request, &guard);
-                    each(self.decision(request, outcome));
+                    cold_path();
+                    let decision;
+                    (decision, now) = self.decide_thoroughly(lookup, request, guard);
+                    each(decision);
                 }
             }
-            self.map.sweep_if_due(now, &guard);
+            drop(pin);
+            self.map.tidy::<Q>(now);
             if len < RUN {
                 return;
             }

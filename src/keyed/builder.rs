@@ -26,6 +26,7 @@ pub struct KeyedLimiterBuilder<K, A> {
     algorithm: A,
     clock: Option<Clock>,
     max_keys: usize,
+    reserved: usize,
     when_full: WhenFull,
     key: PhantomData<fn() -> K>,
 }
@@ -36,6 +37,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
             algorithm,
             clock: None,
             max_keys: 1_000_000,
+            reserved: 0,
             when_full: WhenFull::default(),
             key: PhantomData,
         }
@@ -57,6 +59,27 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
         self
     }
 
+    /// Makes room for this many keys when the limiter is built, and keeps it. Up to that many, a
+    /// new key then grows no table, so its check does not wait for the allocator or for fresh pages.
+    ///
+    /// Recovered keys take up room until they have left, a few seconds to a minute later. The number
+    /// is kept within [`max_keys`](Self::max_keys). Keys fall unevenly, so the room made is a third
+    /// more than asked for, or up to twice as much.
+    ///
+    /// ```
+    /// use std::net::IpAddr;
+    /// use tidegate::{KeyedLimiter, TokenBucket, quota};
+    ///
+    /// let limiter: KeyedLimiter<IpAddr, _> = KeyedLimiter::builder(TokenBucket::new(quota!("10/s")))
+    ///     .reserve(200_000)
+    ///     .build();
+    /// assert!(limiter.is_empty());
+    /// ```
+    pub fn reserve(mut self, keys: usize) -> Self {
+        self.reserved = keys;
+        self
+    }
+
     /// What a new key meets when the limiter is full.
     pub fn when_full(mut self, when_full: WhenFull) -> Self {
         self.when_full = when_full;
@@ -69,8 +92,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
         let start = clock.exact();
         let (kind, quota) = self.algorithm.describe();
         let cap = Cap::new(self.max_keys, self.when_full);
+        let (rule, reserved) = (
+            Rule::new(kind, quota, start),
+            self.reserved.min(self.max_keys),
+        );
         KeyedLimiter {
-            map: Map::new(Rule::new(kind, quota, start), cap, quota.period(), start),
+            map: Map::new(rule, cap, reserved, quota.period(), start),
             clock,
             kind,
             bell: Bell::new(),
@@ -83,6 +110,7 @@ impl<K, A: Algorithm> fmt::Debug for KeyedLimiterBuilder<K, A> {
         f.debug_struct("KeyedLimiterBuilder")
             .field("algorithm", &self.algorithm)
             .field("max_keys", &self.max_keys)
+            .field("reserved", &self.reserved)
             .field("when_full", &self.when_full)
             .finish_non_exhaustive()
     }

@@ -7,10 +7,10 @@ use std::ops::Deref;
 use super::KeyedLimiter;
 use crate::algorithm::Amendment;
 use crate::decision::{Decision, Refusal};
-use crate::limit::{self, Member, Receipt, single_limit};
+use crate::limit::{self, Glance, Member, Receipt, single_limit};
 use crate::map::KeyRef;
 use crate::quota::Quota;
-use crate::rule::{Algorithm, IsAdjustable, Refundable, Request, Settles};
+use crate::rule::{Algorithm, IsAdjustable, Offer, Refundable, Request, Settles};
 use crate::time::Timestamp;
 use crate::wait::Topic;
 
@@ -83,13 +83,13 @@ where
     Self: Member,
 {
     /// Checks a cost of one, and charges it if it is allowed.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Decision {
         self.check_n(1)
     }
 
     /// Checks `cost`, and charges it if it is allowed. A cost of zero always is.
-    #[inline]
+    #[inline(always)]
     pub fn check_n(&self, cost: u64) -> Decision {
         self.decide(Request::check(cost))
     }
@@ -125,10 +125,16 @@ where
     L: Deref<Target = KeyedLimiter<K, A>>,
     Q: Deref<Target: KeyRef<K>>,
 {
-    #[inline]
+    #[inline(always)]
     fn decide(&self, request: Request) -> Decision {
         let plan = self.plan;
         self.limiter.decide(&*self.key, Request { plan, ..request })
+    }
+
+    #[inline(always)]
+    fn offer<'a>(&'a self, request: Request, glance: &mut Glance<'a>) -> Option<Offer<'a>> {
+        let plan = self.plan;
+        (self.limiter).offer(&*self.key, Request { plan, ..request }, glance)
     }
 
     fn amend(&self, amendment: Amendment) {
@@ -142,7 +148,7 @@ where
     fn topic(&self) -> Topic<'_> {
         self.limiter
             .bell
-            .topic(self.limiter.map.lookup(&*self.key).hash)
+            .topic(self.limiter.map.lookup(&*self.key).hash())
     }
 
     fn time(&self) -> Timestamp {

@@ -6,18 +6,21 @@ mod key;
 
 use std::fmt;
 use std::hash::Hash;
+use std::hint::cold_path;
 use std::sync::Arc;
 
+pub use batch::BatchKey;
 pub use builder::KeyedLimiterBuilder;
 pub use key::Key;
 
 use crate::algorithm::{Adjustable, Amendment, Kind, Verdict};
 use crate::clock::{Clock, Stopwatch};
 use crate::decision::Decision;
-use crate::map::{Full, KeyRef, Map};
+use crate::limit::Glance;
+use crate::map::{Full, KeyRef, Lookup, Map};
 use crate::quota::Quota;
-use crate::rule::{Algorithm, Request, Rule, persist};
-use crate::sync::{self, Guard};
+use crate::reclaim::{self, Guard, Pin};
+use crate::rule::{Algorithm, Offer, Request, Rule, persist};
 use crate::time::Timestamp;
 use crate::wait::Bell;
 
@@ -34,7 +37,7 @@ use crate::wait::Bell;
 ///
 /// A key is copied once, when it is first charged. Recovered keys leave as checks go by, which
 /// changes no verdict. A key that is dropped because the limiter is [full](crate::WhenFull) starts
-/// afresh. Either kind is freed a little later, on any thread.
+/// afresh. Either kind is freed a little later, by some call on this limiter.
 pub struct KeyedLimiter<K: 'static, A: Algorithm> {
     map: Map<K, A::Rule>,
     clock: Clock,
@@ -66,6 +69,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     }
 
     /// One key's limit: to peek at or reset, to take a receipt from, or to put in a group.
+    #[inline(always)]
     pub fn key<'a, Q: KeyRef<K> + ?Sized>(&'a self, key: &'a Q) -> Key<&'a Self, &'a Q> {
         Key::new(self, key)
     }
@@ -113,41 +117,61 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
     #[inline(always)]
     fn decide<Q: KeyRef<K> + ?Sized>(&self, key: &Q, request: Request) -> Decision {
         let lookup = self.map.lookup(key);
-        let guard = sync::pin();
-        if let Some(cell) = self.map.find(lookup, &guard)
+        let pin = reclaim::pin();
+        let guard = self.map.guard(&pin);
+        if let Some(cell) = self.map.find(lookup, guard)
             && let Some((verdict, now)) =
-                self.map.ledger().judge_quickly(cell, request, &self.clock)
+                (self.map.ledger()).judge_quickly(cell, request, guard, &self.clock)
         {
-            self.map.sweep_if_due(now, &guard);
+            drop(pin);
+            if self.map.needs_tidying(now) {
+                cold_path();
+                self.map.tidy::<Q>(now);
+            }
             return Decision::new(request.cost, verdict);
         }
-        self.decision(request, self.decide_thoroughly(key, request, &guard).0)
+        self.decide_and_tidy(key, request, pin)
     }
 
-    /// Whatever a quick look at a known key does not settle. Also returns the time that it judged by.
     #[cold]
     #[inline(never)]
-    fn decide_thoroughly<Q: KeyRef<K> + ?Sized>(
+    fn decide_and_tidy<Q: KeyRef<K> + ?Sized>(
         &self,
         key: &Q,
         request: Request,
-        guard: &Guard,
-    ) -> (Result<Verdict, Full>, Timestamp) {
+        pin: Pin,
+    ) -> Decision {
         // Hashing again is cheaper than having every check keep the hash for this.
         let lookup = self.map.lookup(key);
+        let (decision, now) = self.decide_thoroughly(lookup, request, self.map.guard(&pin));
+        drop(pin);
+        self.map.tidy::<Q>(now);
+        decision
+    }
+
+    /// Whatever a quick look at a known key does not settle. Also returns the time that it judged by.
+    #[inline(never)]
+    fn decide_thoroughly<Q: KeyRef<K> + ?Sized>(
+        &self,
+        lookup: Lookup<'_, Q>,
+        request: Request,
+        guard: Guard<'_>,
+    ) -> (Decision, Timestamp) {
         let rule = self.map.ledger();
         let attempts = |request: Request| {
             move |cell: &_, time: &mut Stopwatch<'_>| {
-                persist(time, |time| rule.attempt(cell, request, || time.read()))
+                persist(time, |time| {
+                    rule.attempt(cell, request, guard, || Ok(time.read()))
+                })
             }
         };
         let mut time = Stopwatch::new(&self.clock);
-        let peeked =
-            (!request.charges() || !request.is_payable(rule.quota(request.plan))).then(|| {
-                self.map
-                    .visit(lookup, &mut time, guard, attempts(request.dry()))
-            });
-        let outcome = match peeked {
+        // Nearly every way here needs the exact time: a new key, or a refusal that is close.
+        time.sharpen();
+        let quota = || rule.quota(request.plan, guard);
+        let peeked = (!request.charges() || !request.is_payable(quota()))
+            .then(|| (self.map).visit(lookup, &mut time, guard, attempts(request.dry())));
+        let outcome: Result<Verdict, Full> = match peeked {
             Some(verdict) if !verdict.allowed || request.cost == 0 => Ok(verdict),
             Some(verdict) if !request.charges() => {
                 (self.map.expect_place(lookup, &mut time, guard)).map(|()| verdict)
@@ -155,36 +179,52 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, A> {
             // Also a cost that was above the capacity until the quota changed just now.
             _ => self.map.upsert(lookup, &mut time, guard, attempts(request)),
         };
-        self.map.sweep_if_due(time.last(), guard);
-        (outcome, time.last())
+        let decision = match outcome {
+            Ok(verdict) => Decision::new(request.cost, verdict),
+            Err(Full { nanos }) => Decision::too_many_keys(quota(), request.cost, nanos),
+        };
+        (decision, time.last())
     }
 
     #[inline(always)]
-    fn decision(&self, request: Request, outcome: Result<Verdict, Full>) -> Decision {
-        match outcome {
-            Ok(verdict) => Decision::new(request.cost, verdict),
-            Err(Full { nanos }) => {
-                Decision::too_many_keys(self.map.ledger().quota(request.plan), request.cost, nanos)
-            }
-        }
+    fn offer<'a, Q: KeyRef<K> + ?Sized>(
+        &'a self,
+        key: &Q,
+        request: Request,
+        glance: &mut Glance<'a>,
+    ) -> Option<Offer<'a>> {
+        let guard = self.map.guard(glance.pin);
+        let cell = self.map.find(self.map.lookup(key), guard)?;
+        let now = self.clock.quick_once(&mut glance.now);
+        // A full check tidies, so one is made now and then.
+        let offer = self
+            .map
+            .ledger()
+            .offer(cell, request, guard, now, &self.clock);
+        offer.filter(|_| !self.map.needs_tidying(now))
     }
 
     fn amend<Q: KeyRef<K> + ?Sized>(&self, key: &Q, amendment: Amendment) {
-        let (lookup, guard) = (self.map.lookup(key), sync::pin());
+        let (lookup, pin) = (self.map.lookup(key), reclaim::pin());
+        let guard = self.map.guard(&pin);
         let mut time = Stopwatch::new(&self.clock);
         time.sharpen();
         let amend = |cell: &_, time: &mut Stopwatch<'_>| {
             persist(time, |time| {
-                self.map.ledger().amend(cell, amendment, || time.read())
+                self.map
+                    .ledger()
+                    .amend(cell, amendment, guard, || time.read())
             })
         };
         if let Amendment::Overdraw(_) = amendment {
             // With no room for the key, there is nowhere to keep its debt.
-            let _ = self.map.upsert(lookup, &mut time, &guard, amend);
+            let _ = self.map.upsert(lookup, &mut time, guard, amend);
         } else {
-            self.map.visit(lookup, &mut time, &guard, amend);
-            self.map.note_amended(lookup.hash, &guard);
+            self.map.visit(lookup, &mut time, guard, amend);
+            self.map.note_amended(lookup.hash(), guard);
         }
+        drop(pin);
+        self.map.garbage().collect_if_due(time.last());
     }
 }
 
@@ -192,15 +232,21 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, Adjusta
     /// Replaces the quota of every key that is not checked [under a plan](Key::under). Each keeps
     /// the amount that it has used.
     pub fn set_quota(&self, quota: Quota) {
-        self.map.ledger().set_quota(quota);
+        let pin = reclaim::pin();
+        self.map.ledger().set_quota(quota, self.map.guard(&pin));
+        drop(pin);
         self.bell.ring_all();
     }
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> fmt::Debug for KeyedLimiter<K, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quota = self
+            .map
+            .ledger()
+            .quota(None, self.map.guard(&reclaim::pin()));
         f.debug_struct("KeyedLimiter")
-            .field("quota", &self.map.ledger().quota(None))
+            .field("quota", &quota)
             .field("len", &self.len())
             .finish_non_exhaustive()
     }

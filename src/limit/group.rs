@@ -1,11 +1,10 @@
 //! Several limits, all or nothing.
 
-use std::array;
-
-use super::{Chargeable, Decisions, GroupDecision, Limit, Member, Parts, Receipt};
+use super::glance;
+use super::{Chargeable, Decisions, Glance, GroupDecision, Limit, Member, Parts, Receipt};
 use crate::algorithm::Amendment;
 use crate::decision::{Decision, Refusal};
-use crate::rule::{Refundable, Request, Settles};
+use crate::rule::{Offer, Refundable, Request, Settles};
 
 /// Joins a tuple of up to eight [limits](Limit), or a `Vec` of them, into a [`Group`].
 ///
@@ -19,6 +18,7 @@ use crate::rule::{Refundable, Request, Settles};
 /// assert_eq!(all((accounts.key(&7), &global)).check().refused_by(), Some(0));
 /// assert_eq!(global.peek(0).remaining(), 999);
 /// ```
+#[inline(always)]
 pub fn all<M>(members: M) -> Group<M>
 where
     Group<M>: Chargeable,
@@ -47,13 +47,15 @@ where
     Self: Chargeable,
 {
     /// Checks a cost of one against every member, and charges them all if all allow it.
+    #[inline(always)]
     pub fn check(&self) -> <Self as Chargeable>::Decision {
         self.check_n(Self::UNIT_COST)
     }
 
     /// Checks each member's cost, and charges them all if all allow it.
+    #[inline(always)]
     pub fn check_n(&self, cost: <Self as Chargeable>::Cost) -> <Self as Chargeable>::Decision {
-        decide_all(self, cost, Request::check)
+        glance::check_all(self, cost)
     }
 
     /// The decision that `cost` would get. It charges nothing, and adds no key.
@@ -81,14 +83,19 @@ pub fn decide_all<L: Chargeable>(
 ) -> L::Decision {
     let request = |index: usize| request(L::cost_of(cost, index));
     let mut decisions = limits.gather(|index| limits.part(index).decide(request(index).dry()));
-    conclude(limits, &request, decisions.each_mut());
+    conclude(limits, &request, decisions.each_mut(), 0);
     decisions
 }
 
-/// Turns each part's dry run into its decision.
-fn conclude(limits: &dyn Parts, request: &dyn Fn(usize) -> Request, decisions: &mut [Decision]) {
+/// Turns each part's dry run into its decision. The first few parts may have been `charged`.
+pub(super) fn conclude(
+    limits: &dyn Parts,
+    request: &dyn Fn(usize) -> Request,
+    decisions: &mut [Decision],
+    charged: usize,
+) {
     if decisions.iter().all(Decision::is_allowed) {
-        if charge_all(limits, request, decisions) {
+        if charge_all(limits, request, decisions, charged) {
             return;
         }
     } else {
@@ -102,13 +109,14 @@ fn conclude(limits: &dyn Parts, request: &dyn Fn(usize) -> Request, decisions: &
     }
 }
 
-/// Charges every part, or stops at one that refuses and undoes those before it.
+/// Charges every part after the first few, or stops at one that refuses and undoes those before it.
 fn charge_all(
     limits: &dyn Parts,
     request: &dyn Fn(usize) -> Request,
     decisions: &mut [Decision],
+    charged: usize,
 ) -> bool {
-    for index in (0..decisions.len()).filter(|&index| request(index).charges()) {
+    for index in (charged..decisions.len()).filter(|&index| request(index).charges()) {
         decisions[index] = limits.part(index).decide(request(index));
         if !decisions[index].is_allowed() {
             super::undo(limits, &decisions[..index]);
@@ -153,12 +161,23 @@ macro_rules! tuples {
 
             const UNIT_COST: Self::Cost = ($(tuples!(@for $member 1),)*);
 
+            #[inline(always)]
             fn cost_of(cost: Self::Cost, index: usize) -> u64 {
                 [$(cost.$index),*][index]
             }
 
-            fn gather(&self, decide: impl FnMut(usize) -> Decision) -> Self::Decision {
-                GroupDecision(array::from_fn(decide))
+            #[inline(always)]
+            fn gather(&self, mut decide: impl FnMut(usize) -> Decision) -> Self::Decision {
+                GroupDecision([$(decide($index)),*])
+            }
+
+            #[inline(always)]
+            fn offers<'a>(
+                &'a self,
+                cost: Self::Cost,
+                glance: &mut Glance<'a>,
+            ) -> Option<impl AsRef<[Offer<'a>]>> {
+                Some([$(self.0.$index.offer(Request::check(cost.$index), glance)?),*])
             }
         }
 
@@ -200,6 +219,11 @@ impl<L: Limit> Chargeable for Group<Vec<L>> {
 
     fn gather(&self, decide: impl FnMut(usize) -> Decision) -> Self::Decision {
         GroupDecision((0..self.0.len()).map(decide).collect())
+    }
+
+    fn offers<'a>(&'a self, cost: u64, glance: &mut Glance<'a>) -> Option<impl AsRef<[Offer<'a>]>> {
+        let offer = |member: &'a L| member.offer(Request::check(cost), glance);
+        self.0.iter().map(offer).collect::<Option<Vec<Offer<'a>>>>()
     }
 }
 

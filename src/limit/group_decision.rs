@@ -26,6 +26,7 @@ pub struct GroupDecision<D>(pub(crate) D);
 
 impl<D: AsRef<[Decision]>> GroupDecision<D> {
     /// Whether every member allowed the request.
+    #[inline]
     pub fn is_allowed(&self) -> bool {
         self.decisions().iter().all(Decision::is_allowed)
     }

@@ -1,5 +1,6 @@
 //! What groups, receipts and queues need of a limit, and of several.
 
+mod glance;
 mod group;
 mod group_decision;
 mod receipt;
@@ -7,13 +8,14 @@ mod receipt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use glance::Glance;
 pub use group::{Group, all, decide_all};
 pub use group_decision::GroupDecision;
 pub use receipt::{Receipt, take, undo};
 
 use crate::algorithm::Amendment;
 use crate::decision::Decision;
-use crate::rule::{Refundable, Request, Settles};
+use crate::rule::{Offer, Refundable, Request, Settles};
 use crate::time::Timestamp;
 use crate::wait::Topic;
 
@@ -31,6 +33,9 @@ pub trait Limit: Member {}
 pub trait Member {
     #[doc(hidden)]
     fn decide(&self, request: Request) -> Decision;
+    /// The verdict that `request` would get, if at most one swap is needed to carry it out.
+    #[doc(hidden)]
+    fn offer<'a>(&'a self, request: Request, glance: &mut Glance<'a>) -> Option<Offer<'a>>;
     #[doc(hidden)]
     fn amend(&self, amendment: Amendment);
     #[doc(hidden)]
@@ -61,6 +66,12 @@ pub trait Chargeable: Parts {
     fn cost_of(cost: Self::Cost, index: usize) -> u64;
     #[doc(hidden)]
     fn gather(&self, decide: impl FnMut(usize) -> Decision) -> Self::Decision;
+    /// Each part's offer for its cost, if every part makes one.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn offers<'a>(&'a self, _: Self::Cost, _: &mut Glance<'a>) -> Option<impl AsRef<[Offer<'a>]>> {
+        None::<[Offer<'a>; 0]>
+    }
 }
 
 pub trait Parts {
@@ -139,6 +150,11 @@ macro_rules! pointers {
         impl<T: Member + ?Sized> Member for $pointer {
             fn decide(&self, request: Request) -> Decision {
                 T::decide(self, request)
+            }
+
+            #[inline(always)]
+            fn offer<'a>(&'a self, request: Request, glance: &mut Glance<'a>) -> Option<Offer<'a>> {
+                T::offer(self, request, glance)
             }
 
             fn amend(&self, amendment: Amendment) {

@@ -48,8 +48,9 @@ impl Cap {
         }
     }
 
-    /// Whether a shard of `len` keys, none of them recovered, refuses a new one.
-    pub fn refuses_at(&self, len: usize) -> bool {
-        self.keep.is_none() && len >= self.full_at
+    /// Whether a full shard refuses new keys, and drops none that owe.
+    #[inline]
+    pub fn is_strict(&self) -> bool {
+        self.keep.is_none()
     }
 }

@@ -1,19 +1,26 @@
-//! A lock-free map from keys to cells: many small shards, each rebuilt whole.
+//! A lock-free map from keys to cells: many small tables, each rebuilt whole.
+//!
+//! A key's hash picks a *shard*, which has its own share of the cap on keys. A shard is a small tree
+//! of *tables*, a table is an array of *groups*, and a group has a few *slots* of one key each.
 
 mod cap;
+mod control;
+#[allow(unsafe_code)]
+mod evict;
+#[allow(unsafe_code)]
+mod group;
 #[allow(unsafe_code)]
 mod key;
 #[allow(unsafe_code)]
 mod rebuild;
-#[allow(unsafe_code)]
-mod scan;
-#[allow(unsafe_code)]
-mod shard;
-mod size;
+mod reserve;
 mod strict;
 mod sweep;
 #[allow(unsafe_code)]
 mod table;
+mod tally;
+#[allow(unsafe_code)]
+mod tree;
 
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,16 +29,18 @@ use std::time::Duration;
 use ahash::RandomState;
 pub use cap::{Cap, WhenFull};
 use crossbeam_utils::CachePadded;
-pub use key::{KeyRef, Lookup};
+pub use key::{Digest, KeyRef, Lookup};
 use rebuild::Pending;
-use shard::Shard;
+use reserve::Reservation;
 pub use strict::Full;
 use sweep::Schedule;
 use table::Table;
+use tree::{Leaf, Link, Path};
 
 use crate::cell::{Cell, Frozen};
 use crate::clock::Stopwatch;
-use crate::sync::{self, AtomicU64, Guard};
+use crate::reclaim::{self, Garbage, Guard, Pin};
+use crate::sync::AtomicU64;
 use crate::time::Timestamp;
 use crate::tuning;
 
@@ -40,15 +49,33 @@ pub trait Ledger {
     type Cell: Cell;
 
     /// Whether the cell is as good as fresh from `at` on.
-    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool;
+    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: Guard<'_>) -> bool;
 
     /// The same of a frozen cell, and if so, nothing can be charged to it afterwards.
     #[inline]
-    fn close_if_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool {
+    fn close_if_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: Guard<'_>) -> bool {
         self.has_recovered(cell, at, guard)
     }
 
-    fn debt(&self, cell: &Self::Cell, now: Timestamp, guard: &Guard) -> Debt;
+    fn debt(&self, cell: &Self::Cell, now: Timestamp, guard: Guard<'_>) -> Debt;
+
+    /// Whether the cell points to a state that would fit in the cell itself.
+    #[inline]
+    fn can_compact(&self, _cell: &Self::Cell, _now: Timestamp, _guard: Guard<'_>) -> bool {
+        false
+    }
+
+    /// If a frozen cell can be compacted, a cell with its state that owns nothing. Nothing can be
+    /// charged to the frozen one afterwards.
+    #[inline]
+    fn compact(
+        &self,
+        _cell: &Self::Cell,
+        _now: Timestamp,
+        _guard: Guard<'_>,
+    ) -> Option<Self::Cell> {
+        None
+    }
 }
 
 /// Ordered by what is owed, and then by how long it takes to recover.
@@ -61,25 +88,30 @@ pub struct Debt {
 pub struct Map<K: 'static, L: Ledger> {
     ledger: L,
     hasher: RandomState,
-    shards: Box<[Shard<K, L::Cell>]>,
+    shards: Box<[Link<K, L::Cell>]>,
     cap: Cap,
+    reservation: Reservation,
     schedule: Schedule,
+    garbage: Garbage,
     /// Relaxed: a statistic.
     dropped_keys: CachePadded<AtomicU64>,
 }
 
 impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     /// `recovery` is about how long a key takes to recover, and sets the pace of sweeping.
-    pub fn new(ledger: L, cap: Cap, recovery: Duration, start: Timestamp) -> Self {
-        assert!(cap.shards > 0, "`shard` checks no bounds");
-        // The process's first pin sets up the collector behind a lock, which a check must not meet.
-        drop(sync::pin());
+    pub fn new(ledger: L, cap: Cap, reserved: usize, recovery: Duration, start: Timestamp) -> Self {
+        assert!(cap.shards > 0, "`leaf` checks no bounds");
+        let reservation = Reservation::new(reserved, cap);
         Self {
             ledger,
             hasher: tuning::hasher(),
-            shards: (0..cap.shards).map(|_| Shard::new()).collect(),
+            shards: (0..cap.shards)
+                .map(|_| Link::new(reservation.shard()))
+                .collect(),
             cap,
+            reservation,
             schedule: Schedule::new(cap.shards, recovery, start),
+            garbage: reclaim::garbage(),
             dropped_keys: CachePadded::new(AtomicU64::new(0)),
         }
     }
@@ -89,10 +121,20 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self.ledger
     }
 
+    #[inline(always)]
+    pub fn garbage(&self) -> &Garbage {
+        &self.garbage
+    }
+
+    #[inline(always)]
+    pub fn guard<'g>(&'g self, pin: &'g Pin) -> Guard<'g> {
+        self.garbage.guard(pin)
+    }
+
     pub fn len(&self) -> usize {
-        let guard = sync::pin();
-        let tables = self.shards.iter().filter_map(|shard| shard.load(&guard));
-        tables.map(Table::len).sum()
+        let pin = reclaim::pin();
+        let tables = (self.shards.iter()).flat_map(|shard| shard.tables(self.guard(&pin)));
+        tables.map(|table| table.tally().len()).sum()
     }
 
     pub fn dropped_keys(&self) -> u64 {
@@ -107,14 +149,12 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         let mut most: Vec<(K, u64)> = Vec::new();
         for shard in &self.shards {
             let to_beat = most.get(count.wrapping_sub(1)).map_or(0, |(_, owed)| *owed);
-            let guard = sync::pin();
-            let Some(table) = shard.load(&guard) else {
-                continue;
-            };
-            for occupant in table.occupants() {
-                let owed = self.ledger.debt(occupant.cell, now, &guard).owed;
+            let pin = reclaim::pin();
+            let guard = self.guard(&pin);
+            for occupant in shard.tables(guard).flat_map(Table::occupants) {
+                let owed = self.ledger.debt(occupant.cell, now, guard).owed;
                 if owed > to_beat {
-                    most.push((table.key_of(&occupant), owed));
+                    most.push((occupant.key.to_key(), owed));
                 }
             }
             most.sort_by_key(|(_, owed)| Reverse(*owed));
@@ -130,9 +170,9 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
 
     /// Starts fetching the memory that `find` will need.
     #[inline(always)]
-    pub fn prefetch<Q: ?Sized>(&self, lookup: Lookup<'_, Q>, guard: &Guard) {
-        if let Some(table) = self.shard(lookup.hash).load(guard) {
-            table.prefetch(lookup.hash);
+    pub fn prefetch(&self, hash: u64, guard: Guard<'_>) {
+        if let Some(table) = self.leaf(hash, guard).table {
+            table.prefetch(hash);
         }
     }
 
@@ -140,9 +180,9 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     pub fn find<'g, Q: KeyRef<K> + ?Sized>(
         &'g self,
         lookup: Lookup<'_, Q>,
-        guard: &'g Guard,
+        guard: Guard<'g>,
     ) -> Option<&'g L::Cell> {
-        self.shard(lookup.hash).load(guard)?.find(lookup)
+        self.leaf(lookup.hash(), guard).table?.find(lookup)
     }
 
     /// Runs `action` on the key's cell, or on a throwaway fresh one if it has none.
@@ -150,20 +190,17 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self,
         lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
-        guard: &Guard,
+        guard: Guard<'_>,
         mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
     ) -> R {
-        let shard = self.shard(lookup.hash);
         let absent = L::Cell::default();
         loop {
-            let table = shard.load(guard);
-            let cell = table.and_then(|table| table.find(lookup));
+            let leaf = self.leaf(lookup.hash(), guard);
+            let cell = leaf.table.and_then(|table| table.find(lookup));
             if let Ok(result) = action(cell.unwrap_or(&absent), time) {
                 return result;
             }
-            if let Some(table) = table {
-                self.rebuild(shard, table, time.read().now, Pending::Keep, guard);
-            }
+            self.rebuild::<Q>(&leaf, time.read().now, Pending::Keep, guard);
         }
     }
 
@@ -172,49 +209,52 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self,
         lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
-        guard: &Guard,
+        guard: Guard<'_>,
         mut action: impl FnMut(&L::Cell, &mut Stopwatch<'_>) -> Result<R, Frozen>,
     ) -> Result<R, Full> {
-        let shard = self.shard(lookup.hash);
+        let mut has_evicted = false;
         loop {
-            let Some(table) = shard.load(guard) else {
-                let (size, room) = self.size_for(0);
-                shard.start(size, room);
+            let leaf = self.leaf(lookup.hash(), guard);
+            let Some(table) = leaf.table else {
+                self.start(&leaf);
                 continue;
             };
-            // Counted before the search, so that a table filled by this same key does not refuse it.
-            let len = table.len();
-            let cell = match len < table.header().room {
-                true => table.find_or_claim(lookup),
+            // Counted before the search, so that a shard filled by this same key does not refuse it.
+            // One eviction is enough, or a shard full of pending keys would wait for their threads.
+            let is_full = !has_evicted && self.is_full(&leaf, guard);
+            let cell = match !is_full && table.has_room() {
+                true => table.insert(lookup).map(|(cell, is_new)| {
+                    if let Some(tally) = leaf.branch_tally().filter(|_| is_new) {
+                        tally.add(1);
+                    }
+                    cell
+                }),
                 false => table.find(lookup),
             };
             if let Some(cell) = cell {
                 if let Ok(result) = action(cell, time) {
                     return Ok(result);
                 }
-            } else if self.cap.refuses_at(len) {
-                self.expect_room(table, time, guard)?;
+            } else if is_full && self.cap.is_strict() {
+                self.expect_room(&leaf, time, guard)?;
             }
-            self.rebuild(shard, table, time.read().now, Pending::Keep, guard);
+            let was_full = self.rebuild::<Q>(&leaf, time.read().now, Pending::Keep, guard);
+            has_evicted |= was_full && !self.cap.is_strict();
         }
     }
 
-    /// Chosen by the high half of the hash.
+    /// The shard, chosen by the highest bits of the hash, and the path in it, by the next.
+    #[inline(always)]
+    fn route(&self, hash: u64) -> (usize, Path) {
+        let scaled = u128::from(hash) * self.shards.len() as u128;
+        ((scaled >> 64) as usize, Path(scaled as u64))
+    }
+
     #[inline(always)]
     #[allow(unsafe_code)]
-    fn shard(&self, hash: u64) -> &Shard<K, L::Cell> {
-        let index = ((u128::from(hash) * self.shards.len() as u128) >> 64) as usize;
+    fn leaf<'g>(&'g self, hash: u64, guard: Guard<'g>) -> Leaf<'g, K, L::Cell> {
+        let (shard, path) = self.route(hash);
         // SAFETY: that is a fraction below one of the length, and `new` made at least one shard.
-        unsafe { self.shards.get_unchecked(index) }
-    }
-}
-
-impl<K: 'static, L: Ledger> Drop for Map<K, L> {
-    fn drop(&mut self) {
-        // A retired table is freed two epochs on. Turn them now, rather than leave the last few
-        // tables and their keys to whatever pins next.
-        for _ in 0..3 {
-            sync::pin().flush();
-        }
+        unsafe { self.shards.get_unchecked(shard) }.leaf(path, guard)
     }
 }

@@ -1,16 +1,21 @@
-//! Growing, shrinking and evicting, which are one operation: freeze a table, choose the keys that
-//! stay, and publish a copy. Any thread that meets a frozen cell does the whole job itself, so
-//! nobody waits for the thread that began it.
+//! Growing, splitting, shrinking and evicting, which are one operation: freeze a table, choose the
+//! keys that stay, and publish a copy. Any thread that meets a frozen table does the whole job
+//! itself, so nobody waits for the thread that began it.
+//!
+//! A key and its cell belong to the newest table that holds them. A replaced table is retired along
+//! with whatever it did not hand on.
 
-use std::cmp::Reverse;
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::shard::{Blueprint, Shard};
-use super::size::Size;
-use super::table::{Occupant, Table};
-use super::{Debt, Ledger, Map};
+use super::evict::Victims;
+use super::group::Occupant;
+use super::key::{self, KeyRef, StoredKey};
+use super::table::Table;
+use super::tree::{Draft, Leaf, MAX_DEPTH, WAYS};
+use super::{Ledger, Map};
 use crate::cell::Cell;
-use crate::sync::Guard;
+use crate::reclaim::{Bulk, Guard};
 use crate::time::Timestamp;
 use crate::tuning::{self, GRACE_NANOS};
 
@@ -23,80 +28,203 @@ pub enum Pending {
     Drop,
 }
 
+/// Which keys leave a table.
+#[derive(Clone, Copy)]
+pub struct Leaving<'a> {
+    pub now: Timestamp,
+    pub recovered_by: Timestamp,
+    pub pending: Pending,
+    pub victims: &'a Victims,
+}
+
+struct Survivor<'g, K, C> {
+    occupant: Occupant<'g, K, C>,
+    hash: u64,
+    /// A cell with the same state that owns nothing, to use in place of the occupant's. Boxed
+    /// because it is rare.
+    compacted: Option<Box<C>>,
+}
+
+/// What a replaced table does not hand on.
+struct Remains<'g, K, C> {
+    keys: Vec<StoredKey<'g, K>>,
+    cells: Vec<&'g C>,
+}
+
 impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
-    /// On return, the shard no longer holds `old`.
+    /// On return, `leaf` is out of date. Returns whether its shard was full.
     #[cold]
-    pub(super) fn rebuild<'g>(
+    pub(super) fn rebuild<'g, Q: KeyRef<K> + ?Sized>(
         &self,
-        shard: &Shard<K, L::Cell>,
-        old: Table<'g, K, L::Cell>,
+        leaf: &Leaf<'g, K, L::Cell>,
         now: Timestamp,
         pending: Pending,
-        guard: &'g Guard,
+        guard: Guard<'g>,
+    ) -> bool {
+        let Some(table) = leaf.table.filter(|_| leaf.is_current()) else {
+            return false;
+        };
+        table.freeze();
+        let is_full = self.is_full(leaf, guard);
+        if is_full {
+            self.make_room::<Q>(leaf, now, pending, guard);
+        } else {
+            let leaving = Leaving {
+                now,
+                recovered_by: now.minus(GRACE_NANOS),
+                pending,
+                victims: &Victims::default(),
+            };
+            // SAFETY: the table was frozen above.
+            unsafe { self.replace::<Q>(leaf, leaving, guard) };
+        }
+        is_full
+    }
+
+    /// Gives an empty leaf its first table, unless another thread does.
+    #[cold]
+    pub(super) fn start(&self, leaf: &Leaf<'_, K, L::Cell>) {
+        assert!(leaf.table.is_none());
+        // SAFETY: there is no table to freeze or to retire, and the new one holds nothing.
+        unsafe { leaf.replace(Draft::table(0, tuning::table_room(0), |_| ())) };
+    }
+
+    /// Replaces the leaf's table by the keys that stay, unless another thread replaces it first.
+    ///
+    /// # Safety
+    /// The table is frozen.
+    pub(super) unsafe fn replace<'g, Q: KeyRef<K> + ?Sized>(
+        &self,
+        leaf: &Leaf<'g, K, L::Cell>,
+        leaving: Leaving<'_>,
+        guard: Guard<'g>,
     ) {
-        if !shard.holds(old) {
+        let Some(old) = leaf.table else { return };
+        let mut survivors: Vec<Survivor<'g, K, L::Cell>> =
+            Vec::with_capacity(old.tally().len() + 1);
+        let mut remains: Remains<'g, K, L::Cell> = Remains::new();
+        let (mut seen, mut dropped) = (0, 0);
+        let spare = old.spare();
+        let has_spare = spare.is_some();
+        old.occupants().chain(spare).for_each(|occupant| {
+            seen += 1;
+            let cell = occupant.cell;
+            let has_left = match cell.is_fresh() {
+                true => leaving.pending == Pending::Drop,
+                false => (self.ledger).close_if_recovered(cell, leaving.recovered_by, guard),
+            };
+            let debt = || self.ledger.debt(cell, leaving.now, guard);
+            if has_left || leaving.victims.include(cell, debt) {
+                dropped += u64::from(!has_left);
+                remains.add_key(occupant.key);
+                remains.add_cell(cell);
+                return;
+            }
+            let compacted = self.ledger.compact(cell, leaving.now, guard).map(Box::new);
+            if compacted.is_some() {
+                remains.add_cell(cell);
+            }
+            let hash = occupant.key.hash::<Q>(&self.hasher);
+            survivors.push(Survivor {
+                occupant,
+                hash,
+                compacted,
+            });
+        });
+
+        // SAFETY: the table is frozen, and it is retired below with all that `next` does not hold.
+        if !unsafe { leaf.replace(self.draft::<Q>(&survivors, leaf.depth)) } {
             return;
         }
-        old.freeze();
-
-        let mut survivors: Vec<Occupant<'g, L::Cell>> = Vec::with_capacity(old.header().room);
-        old.occupants().for_each(|key| survivors.push(key));
-        let is_full = survivors.len() >= self.cap.full_at;
-        let recovered_by = if is_full { now } else { now.minus(GRACE_NANOS) };
-        survivors.retain(|key| match key.cell.is_fresh() {
-            true => pending == Pending::Keep,
-            false => !(self.ledger).close_if_recovered(key.cell, recovered_by, guard),
-        });
-        let dropped = match self.cap.keep {
-            Some(keep) if is_full => self.keep_most_owing(old, &mut survivors, keep, now, guard),
-            _ => 0,
-        };
-
-        let (size, room) = self.size_for(survivors.len());
-        let plan = Blueprint {
-            survivors: &survivors,
-            size,
-            room,
-        };
-        // SAFETY: `old` was frozen above, and `occupants` gave each survivor once.
-        if unsafe { shard.replace(old, plan, &self.hasher, guard) } && dropped > 0 {
-            self.dropped_keys.fetch_add(dropped as u64, Relaxed);
+        if let Some(tally) = leaf.branch_tally() {
+            tally.add(survivors.len() as isize - (seen - isize::from(has_spare)));
+            tally.forget_forecast();
         }
-    }
-
-    /// The size and room of a table that starts with `len` keys.
-    pub(super) fn size_for(&self, len: usize) -> (Size, usize) {
-        let most = match self.cap.keep {
-            Some(_) => self.cap.full_at.max(len + 1),
-            None => self.cap.full_at,
-        };
-        let size = Size::with_room(tuning::table_room(len).min(most).max(len));
-        (size, size.room().min(most))
-    }
-
-    /// Cuts the charged `keys` down to `keep`, and returns how many it dropped. Pending keys stay
-    /// besides: in those places they would push out keys that owe more.
-    fn keep_most_owing<'g>(
-        &self,
-        table: Table<'g, K, L::Cell>,
-        keys: &mut Vec<Occupant<'g, L::Cell>>,
-        keep: usize,
-        now: Timestamp,
-        guard: &Guard,
-    ) -> usize {
-        let mut ranked: Vec<(Reverse<Debt>, u64, Occupant<'g, L::Cell>)> = keys
-            .extract_if(.., |key| !key.cell.is_fresh())
-            .map(|key| {
-                // Ties must not follow the order of the slots, or survivors would bunch together.
-                let lot = table.hash_of(&key, &self.hasher).swap_bytes();
-                (Reverse(self.ledger.debt(key.cell, now, guard)), lot, key)
-            })
-            .collect();
-        let dropped = ranked.len().saturating_sub(keep);
         if dropped > 0 {
-            ranked.select_nth_unstable_by_key(keep, |&(debt, lot, _)| (debt, lot));
+            self.dropped_keys.fetch_add(dropped, Relaxed);
         }
-        keys.extend(ranked.into_iter().take(keep).map(|(.., key)| key));
-        dropped
+        // SAFETY: only this thread unlinked `old`, and threads that pin later cannot reach it or
+        // its remains. Keys and cells are `Send` and `'static`.
+        unsafe { guard.retire(Bulk::Large, move || remains.free(old)) };
+    }
+
+    /// A table of the survivors, or a branch if they are many.
+    fn draft<Q: KeyRef<K> + ?Sized>(
+        &self,
+        survivors: &[Survivor<'_, K, L::Cell>],
+        depth: u32,
+    ) -> Draft<K, L::Cell> {
+        let reserved = self.reservation.room_at(depth);
+        if survivors.len() <= tuning::keys_per_table().max(reserved) || depth == MAX_DEPTH {
+            return table_of::<K, _, Q>(survivors.iter(), reserved);
+        }
+        let mut parts: [Vec<&Survivor<'_, K, L::Cell>>; WAYS] =
+            std::array::from_fn(|_| Vec::with_capacity(2 * survivors.len() / WAYS));
+        for survivor in survivors {
+            parts[self.route(survivor.hash).1.way_at(depth)].push(survivor);
+        }
+        Draft::branch(survivors.len(), |way| {
+            table_of::<K, _, Q>(
+                parts[way].iter().copied(),
+                self.reservation.room_at(depth + 1),
+            )
+        })
+    }
+}
+
+/// With room for at least `reserved` keys.
+fn table_of<'a, 'g: 'a, K: 'static, C: Cell, Q: KeyRef<K> + ?Sized>(
+    survivors: impl ExactSizeIterator<Item = &'a Survivor<'g, K, C>>,
+    reserved: usize,
+) -> Draft<K, C> {
+    let len = survivors.len();
+    if len == 0 && reserved == 0 {
+        return Draft::empty();
+    }
+    let room = if len < reserved {
+        reserved
+    } else {
+        tuning::table_room(len)
+    };
+    Draft::table(len, room, |table| {
+        for survivor in survivors {
+            let Occupant { key, cell } = survivor.occupant;
+            let cell = survivor.compacted.as_deref().unwrap_or(cell);
+            // SAFETY: the table is private, and was made for these survivors. The cell is frozen or
+            // private, and only a table that is published ever uses or drops its copy.
+            unsafe { table.adopt::<Q>(key, survivor.hash, || cell.thawed_copy()) };
+        }
+    })
+}
+
+impl<'g, K: 'static, C: Cell> Remains<'g, K, C> {
+    fn new() -> Self {
+        Self {
+            keys: Vec::new(),
+            cells: Vec::new(),
+        }
+    }
+
+    fn add_key(&mut self, key: StoredKey<'g, K>) {
+        if key::owns_memory::<K>() {
+            self.keys.push(key);
+        }
+    }
+
+    fn add_cell(&mut self, cell: &'g C) {
+        if C::OWNS_MEMORY {
+            self.cells.push(cell);
+        }
+    }
+
+    /// # Safety
+    /// Nothing uses these, or the table that they are in, afterwards.
+    unsafe fn free(self, table: Table<'g, K, C>) {
+        // SAFETY: the caller's promise, and a table does not drop its own keys and cells.
+        unsafe {
+            (self.cells.into_iter()).for_each(|cell| drop(ptr::read(cell)));
+            self.keys.into_iter().for_each(|key| key.free());
+            table.free();
+        }
     }
 }

@@ -1,17 +1,14 @@
-//! Refusing new keys at the cap, without a scan of the table for each.
+//! Refusing new keys at the cap, without a scan of the shard for each.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::table::{Header, Table};
+use super::table::Table;
+use super::tree::Leaf;
 use super::{KeyRef, Ledger, Lookup, Map};
 use crate::cell::Cell;
 use crate::clock::Stopwatch;
-use crate::sync::Guard;
+use crate::reclaim::Guard;
 use crate::time::{Timestamp, saturating_nanos};
-
-/// A change of quota, or a refund that races a scan, can let a key recover sooner than foreseen.
-const RESCAN_NANOS: u64 = 1_000_000_000;
 
 /// There is no room for a new key for at least this long.
 pub struct Full {
@@ -24,67 +21,65 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self,
         lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
-        guard: &Guard,
+        guard: Guard<'_>,
     ) -> Result<(), Full> {
-        match self.shard(lookup.hash).load(guard) {
-            Some(table) if self.cap.refuses_at(table.len()) && table.find(lookup).is_none() => {
-                self.expect_room(table, time, guard)
-            }
-            _ => Ok(()),
+        let leaf = self.leaf(lookup.hash(), guard);
+        let is_new = || leaf.table.and_then(|table| table.find(lookup)).is_none();
+        match self.cap.is_strict() && self.is_full(&leaf, guard) && is_new() {
+            true => self.expect_room(&leaf, time, guard),
+            false => Ok(()),
         }
     }
 
     /// Notes that a key may now recover sooner than was foreseen.
-    pub fn note_amended(&self, hash: u64, guard: &Guard) {
-        if let Some(table) = self.shard(hash).load(guard)
-            && self.cap.refuses_at(table.len())
+    pub fn note_amended(&self, hash: u64, guard: Guard<'_>) {
+        if self.cap.is_strict()
+            && let Some(tally) = self.leaf(hash, guard).shard_tally()
+            && tally.len() >= self.cap.full_at
         {
-            table.header().rescan_at.store(0, Relaxed);
+            tally.forget_forecast();
         }
     }
 
-    /// Fails if rebuilding a full table, which drops only recovered keys, would make no room.
-    pub(super) fn expect_room(
+    /// Fails if rebuilding a full shard, which drops only recovered keys, would make no room.
+    pub(super) fn expect_room<'g>(
         &self,
-        table: Table<'_, K, L::Cell>,
+        leaf: &Leaf<'g, K, L::Cell>,
         time: &mut Stopwatch<'_>,
-        guard: &Guard,
+        guard: Guard<'g>,
     ) -> Result<(), Full> {
         time.sharpen();
         let now = time.read().now;
-        // Relaxed: both are guesses that guard no data, and a wrong one lasts until the next scan.
-        let Header {
-            full_until,
-            rescan_at,
-            ..
-        } = table.header();
-        let mut until = Timestamp::from_nanos(full_until.load(Relaxed));
-        if until <= now || rescan_at.load(Relaxed) <= now.nanos() {
-            let (mut shortest, mut has_pending) = (Duration::MAX, false);
-            for key in table.occupants() {
-                match key.cell.is_fresh() {
-                    true => has_pending = true,
-                    false => shortest = shortest.min(self.ledger.debt(key.cell, now, guard).lasts),
-                }
-            }
-            if shortest.is_zero() {
-                return Ok(());
-            }
-            // How long a pending key will stay is not known yet.
-            until = now.plus(if has_pending {
-                1
-            } else {
-                saturating_nanos(shortest)
-            });
-            full_until.store(until.nanos(), Relaxed);
-            rescan_at.store(now.plus(RESCAN_NANOS).nanos(), Relaxed);
-        }
-        // A table on its way out may be full only of late inserts, which will be discarded.
-        match table.is_freezing() {
-            true => Ok(()),
-            false => Err(Full {
+        let tally = leaf.shard_tally().expect("a full shard has keys");
+        let until = tally.forecast(now).or_else(|| {
+            let until = self.first_recovery(leaf, now, guard)?;
+            tally.set_forecast(until, now);
+            Some(until)
+        });
+        // The table that replaces this one may hold the key, or have room.
+        let is_leaving = leaf.table.is_some_and(Table::is_leaving) || !leaf.is_current();
+        match until {
+            Some(until) if !is_leaving => Err(Full {
                 nanos: until.nanos_since(now).max(1),
             }),
+            _ => Ok(()),
         }
+    }
+
+    /// When the shard's first key recovers, or `None` if one has.
+    fn first_recovery<'g>(
+        &self,
+        leaf: &Leaf<'g, K, L::Cell>,
+        now: Timestamp,
+        guard: Guard<'g>,
+    ) -> Option<Timestamp> {
+        let keys = leaf.shard.tables(guard).flat_map(Table::occupants);
+        let lasts = keys.map(|key| match key.cell.is_fresh() {
+            // How long a pending key will stay is not known yet.
+            true => Duration::from_nanos(1),
+            false => self.ledger.debt(key.cell, now, guard).lasts,
+        });
+        let shortest = lasts.min().filter(|shortest| !shortest.is_zero())?;
+        Some(now.plus(saturating_nanos(shortest)))
     }
 }

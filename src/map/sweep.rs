@@ -1,72 +1,105 @@
-//! Letting recovered keys leave. The check that finds a sweep due sweeps one shard.
+//! Letting recovered keys leave. The check that finds a sweep due sweeps one table.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::group::Occupant;
 use super::rebuild::Pending;
-use super::{Ledger, Map};
-use crate::sync::{AtomicU64, AtomicUsize, Guard};
+use super::tree::Path;
+use super::{KeyRef, Ledger, Map};
+use crate::cell::Cell;
+use crate::reclaim;
+use crate::sync::AtomicU64;
 use crate::time::{Timestamp, saturating_nanos};
-use crate::tuning::GRACE_NANOS;
+use crate::tuning::{BRANCH_BITS, GRACE_NANOS};
 
 const MIN_ROUND: Duration = Duration::from_secs(1);
 const MAX_ROUND: Duration = Duration::from_secs(60);
-/// Keeps sweeping to about a hundredth of one core.
-const MIN_STEP_NANOS: u64 = 2_000_000;
+/// Keeps sweeping to a few hundredths of one core.
+const MIN_STEP_NANOS: u64 = 250_000;
 
 /// Relaxed throughout: the schedule only shares out work, and guards no data.
 pub struct Schedule {
     due_nanos: AtomicU64,
-    next_shard: AtomicUsize,
-    step_nanos: u64,
-    shards: usize,
+    /// The table to sweep next: its shard in the high half, and the start of its path in the low.
+    cursor: AtomicU64,
+    shard_nanos: u64,
+    round_nanos: u64,
 }
 
 impl Schedule {
-    /// Visits every shard about once in each `recovery` time.
+    /// Visits every table about once in each `recovery` time.
     pub fn new(shards: usize, recovery: Duration, start: Timestamp) -> Self {
         let round_nanos = saturating_nanos(recovery.clamp(MIN_ROUND, MAX_ROUND));
-        let step_nanos = (round_nanos / shards as u64).max(MIN_STEP_NANOS);
+        let shard_nanos = (round_nanos / shards as u64).max(MIN_STEP_NANOS);
         Self {
-            due_nanos: AtomicU64::new(start.nanos() + step_nanos),
-            next_shard: AtomicUsize::new(0),
-            step_nanos,
-            shards,
+            due_nanos: AtomicU64::new(start.nanos() + shard_nanos),
+            cursor: AtomicU64::new(0),
+            shard_nanos,
+            round_nanos: shard_nanos * shards as u64,
         }
     }
 
-    /// The shard to sweep, if this thread is the one to do it.
-    fn claim(&self, due_nanos: u64, now: Timestamp) -> Option<usize> {
+    #[inline(always)]
+    fn is_due(&self, now: Timestamp) -> bool {
+        now.nanos() >= self.due_nanos.load(Relaxed)
+    }
+
+    fn cursor(&self) -> (usize, Path) {
+        let cursor = self.cursor.load(Relaxed);
+        ((cursor >> 32) as usize, Path(cursor << 32))
+    }
+
+    fn set_cursor(&self, shard: usize, path: Path) {
+        (self.cursor).store((shard as u64) << 32 | path.0 >> 32, Relaxed);
+    }
+
+    /// Whether this thread is the one to sweep the next table, which is under `depth` branches.
+    fn claim(&self, depth: u32, now: Timestamp) -> bool {
+        let step_nanos = (self.shard_nanos >> (depth * BRANCH_BITS)).max(MIN_STEP_NANOS);
         // After a quiet spell, catch up on one round at most.
-        let backlog = self.step_nanos * (self.shards as u64 - 1);
-        let next = due_nanos.max(now.minus(backlog).nanos()) + self.step_nanos;
-        (self.due_nanos)
-            .compare_exchange(due_nanos, next, Relaxed, Relaxed)
-            .ok()?;
-        Some(self.next_shard.fetch_add(1, Relaxed) % self.shards)
+        let earliest = now.minus(self.round_nanos - step_nanos).nanos();
+        let next = |due: u64| (due <= now.nanos()).then(|| due.max(earliest) + step_nanos);
+        self.due_nanos.fetch_update(Relaxed, Relaxed, next).is_ok()
     }
 }
 
 impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
+    /// Whether a check that has rebuilt nothing should call `tidy`.
     #[inline(always)]
-    pub fn sweep_if_due(&self, now: Timestamp, guard: &Guard) {
-        let due_nanos = self.schedule.due_nanos.load(Relaxed);
-        if now.nanos() >= due_nanos {
-            self.sweep(due_nanos, now, guard);
+    pub fn needs_tidying(&self, now: Timestamp) -> bool {
+        self.schedule.is_due(now) || (L::Cell::OWNS_MEMORY && self.garbage.is_due(now))
+    }
+
+    /// Sweeps a table and frees garbage, if either is due. Call it unpinned.
+    #[inline(never)]
+    pub fn tidy<Q: KeyRef<K> + ?Sized>(&self, now: Timestamp) {
+        if self.schedule.is_due(now) {
+            self.sweep::<Q>(now);
         }
+        self.garbage.collect_if_due(now);
     }
 
     #[cold]
-    fn sweep(&self, due_nanos: u64, now: Timestamp, guard: &Guard) {
-        let Some(index) = self.schedule.claim(due_nanos, now) else {
+    fn sweep<Q: KeyRef<K> + ?Sized>(&self, now: Timestamp) {
+        let pin = reclaim::pin();
+        let guard = self.guard(&pin);
+        let (shard, path) = self.schedule.cursor();
+        let leaf = self.shards[shard].leaf(path, guard);
+        if !self.schedule.claim(leaf.depth, now) {
             return;
-        };
-        let shard = &self.shards[index];
+        }
+        match leaf.path_after(path) {
+            Some(next) => self.schedule.set_cursor(shard, next),
+            None => (self.schedule).set_cursor((shard + 1) % self.shards.len(), Path(0)),
+        }
         let idle_since = now.minus(GRACE_NANOS);
-        if let Some(table) = shard.load(guard)
-            && (table.occupants()).any(|key| self.ledger.has_recovered(key.cell, idle_since, guard))
-        {
-            self.rebuild(shard, table, now, Pending::Drop, guard);
+        let frees_memory = |key: Occupant<'_, K, L::Cell>| {
+            self.ledger.has_recovered(key.cell, idle_since, guard)
+                || self.ledger.can_compact(key.cell, now, guard)
+        };
+        if (leaf.table).is_some_and(|table| table.occupants().any(frees_memory)) {
+            self.rebuild::<Q>(&leaf, now, Pending::Drop, guard);
         }
     }
 }

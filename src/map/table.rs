@@ -1,63 +1,53 @@
-//! One shard's table: open addressing over groups of slots, insert-only.
+//! A hash table of a few hundred keys at most: open addressing over groups, insert-only.
 //!
-//! A slot is claimed by swapping a key's word over zero, and keeps that key for the table's life.
-//! Slots fill in probe order, so an empty one ends a search. The integer key 0 looks like an empty
-//! slot, so it lives in a spare group at the end, under the word 1.
+//! A slot keeps its key for the table's life. Keys leave when the table is rebuilt.
 
-use std::cmp::Ordering;
 use std::hint::cold_path;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
-use std::ptr::NonNull;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::{array, iter};
 
-use ahash::RandomState;
-
-use super::key::{self, KeyRef, Lookup, NewKey};
-use super::scan;
-use super::size::Size;
-use crate::cell::{Block, Cell};
-use crate::sync::{AtomicU64, AtomicUsize};
+use super::group::{Group, Occupant, Probe};
+use super::key::{KeyRef, Lookup, NewKey, StoredKey};
+use super::tally::Tally;
+use crate::cell::{Block, CACHE_LINE, Cell};
+use crate::sync::AtomicPtr;
 use crate::tuning::SLOTS_PER_GROUP;
 
-const EMPTY: u64 = 0;
-const SPARE_WORD: u64 = 1;
+/// The low bits of a table's address hold its number of groups. This stands for as many or more.
+const MANY_GROUPS: usize = CACHE_LINE - 1;
+/// How many of every sixteen slots a table fills. Past that, many keys miss their home group.
+const SIXTEENTHS_FILLED: usize = 13;
+/// A search fetches this many lines of its home group at once, so that it waits for memory once.
+const PREFETCHED_LINES: usize = 4;
 
 /// A cache line of its own, which checks of known keys never touch.
 #[repr(align(64))]
-pub struct Header {
-    /// Slots claimed. It is counted after the claim, so racing threads can go past `room`.
-    len: AtomicUsize,
-    /// How many keys the table takes before it must be rebuilt.
-    pub room: usize,
-    /// Once the table is full: no key in it recovers before this time, in Unix nanoseconds.
-    pub full_until: AtomicU64,
-    /// When to stop trusting that.
-    pub rescan_at: AtomicU64,
+pub struct Header<K: 'static, C> {
+    tally: Tally,
+    groups: usize,
+    /// Null, then a `Spare` or else `no_spare()`. It stops being null when a rebuild begins.
+    spare: AtomicPtr<Spare<K, C>>,
 }
 
-const _: () = assert!(align_of::<Header>() >= Size::COUNT);
-
-#[repr(C)]
-struct Group<C> {
-    keys: [AtomicU64; SLOTS_PER_GROUP],
-    /// Cells move between tables, so `free` decides which to drop.
-    cells: [ManuallyDrop<C>; SLOTS_PER_GROUP],
+/// A key that found every slot claimed. It goes into the next table.
+///
+/// Without it, threads that void each other's claims could rebuild a table for ever and add nothing.
+struct Spare<K: 'static, C> {
+    key: ManuallyDrop<NewKey<K>>,
+    /// Stays fresh, since no search finds it.
+    cell: ManuallyDrop<C>,
 }
 
-/// A table that stays allocated during `'g`.
-pub struct Table<'g, K, C> {
-    block: Block<Header, Group<C>>,
-    size: Size,
+#[repr(align(64))]
+struct Line(#[expect(dead_code)] MaybeUninit<[u8; CACHE_LINE]>);
+
+/// A table that stays allocated during `'g`, as do the keys in it.
+pub struct Table<'g, K: 'static, C> {
+    block: Block<Header<K, C>, Line>,
+    groups: usize,
     alive: PhantomData<&'g K>,
-}
-
-/// A claimed slot.
-pub struct Occupant<'g, C> {
-    pub index: usize,
-    word: u64,
-    pub cell: &'g C,
 }
 
 impl<K, C> Clone for Table<'_, K, C> {
@@ -69,265 +59,234 @@ impl<K, C> Clone for Table<'_, K, C> {
 impl<K, C> Copy for Table<'_, K, C> {}
 
 impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
-    /// An empty table, to be filled with `len` keys by `adopt`. It lives until `free`.
-    pub fn new(size: Size, len: usize, room: usize) -> Self {
-        let header = Header {
-            len: AtomicUsize::new(len),
-            room,
-            full_until: AtomicU64::new(0),
-            rescan_at: AtomicU64::new(0),
+    /// A table with `room` for more than the `len` keys that it is to `adopt`. It lives until `free`.
+    pub fn new(len: usize, room: usize) -> Self {
+        assert!(room > len);
+        let groups = (room - 1) * 16 / (SLOTS_PER_GROUP * SIXTEENTHS_FILLED) + 1;
+        let header: Header<K, C> = Header {
+            tally: Tally::new(len),
+            groups,
+            spare: AtomicPtr::new(ptr::null_mut()),
         };
-        let group = |_| Group {
-            keys: array::from_fn(|_| AtomicU64::new(EMPTY)),
-            cells: array::from_fn(|_| ManuallyDrop::default()),
-        };
-        Self {
-            block: Block::new(header, Self::groups_with_spare(size), group),
-            size,
+        let lines = groups * Group::<K, C>::lines();
+        let table = Self {
+            block: Block::new(header, lines, |_| Line(MaybeUninit::uninit())),
+            groups,
             alive: PhantomData,
-        }
+        };
+        // SAFETY: the table is private.
+        table
+            .each_group()
+            .for_each(|group| unsafe { group.clear() });
+        table
     }
 
-    /// The table's address, with its size in the low bits: a check then finds its group without
-    /// loading the header.
-    pub fn into_raw(self) -> *mut Header {
-        self.block.as_ptr().map_addr(|at| at + self.size.index())
+    /// The table's address, with its size in the low bits, which are never all zero. A check then
+    /// finds its group without loading the header.
+    pub fn into_raw(self) -> *mut u8 {
+        (self.block.as_ptr().cast::<u8>()).map_addr(|at| at + self.groups.min(MANY_GROUPS))
     }
 
+    /// `None` if the low bits of `raw` are zero.
+    ///
     /// # Safety
-    /// `raw` is null, or came from `into_raw` on a table that is not freed during `'g`.
+    /// If they are not, `raw` came from `into_raw` on a table that is not freed during `'g`.
     #[inline(always)]
-    pub unsafe fn from_raw(raw: *mut Header) -> Option<Self> {
-        let start = NonNull::new(raw.map_addr(|at| at - at % Size::COUNT))?;
-        Some(Self {
-            block: Block::from_ptr(start),
-            size: Size::from_index(raw.addr() % Size::COUNT),
+    pub unsafe fn from_raw(raw: *mut u8) -> Option<Self> {
+        let groups = Some(raw.addr() % CACHE_LINE).filter(|&groups| groups > 0)?;
+        // SAFETY: it is the address of a table.
+        let start = unsafe { NonNull::new_unchecked(raw.map_addr(|at| at - groups)) };
+        let mut table = Self {
+            block: Block::from_ptr(start.cast()),
+            groups,
             alive: PhantomData,
-        })
+        };
+        if groups == MANY_GROUPS {
+            cold_path();
+            table.groups = table.header().groups;
+        }
+        Some(table)
     }
 
     #[inline]
-    pub fn header(self) -> &'g Header {
-        // SAFETY: the table stays allocated during `'g`.
-        unsafe { self.block.header() }
+    pub fn tally(self) -> &'g Tally {
+        &self.header().tally
     }
 
+    /// Whether the table takes another key before it must be rebuilt.
     #[inline]
-    pub fn len(self) -> usize {
-        // Acquire: pairs with the Release in `find_or_claim`, so each key counted can be found.
-        self.header().len.load(Acquire)
+    pub fn has_room(self) -> bool {
+        self.tally().len() * 16 < self.groups * SLOTS_PER_GROUP * SIXTEENTHS_FILLED
     }
 
+    /// Starts fetching the memory that `find` will need.
     #[inline(always)]
     pub fn prefetch(self, hash: u64) {
-        self.block.prefetch(self.home(hash));
+        self.prefetch_from(self.home(hash), 0);
     }
 
     #[inline(always)]
     pub fn find<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C> {
-        let (lookup, start) = self.start_of_probe(lookup);
-        let mut index = start;
+        let home = self.home(lookup.hash());
+        let mut index = home;
         loop {
-            // SAFETY: `start_of_probe` and `after` give indices of groups.
-            let group = unsafe { self.groups().get_unchecked(index) };
-            let mut candidates = scan::matching(&group.keys, key::mask::<K>(), lookup.pattern);
-            while candidates != 0 {
-                let slot = candidates.trailing_zeros() as usize % SLOTS_PER_GROUP;
-                // Acquire: pairs with the claim in `find_or_claim`, so a boxed key can be read.
-                let word = group.keys[slot].load(Acquire);
-                // SAFETY: a key lives at least as long as any table that holds it.
-                if unsafe { lookup.is::<K>(word) } {
-                    return Some(&group.cells[slot]);
-                }
-                cold_path();
-                candidates &= candidates - 1;
-            }
-            index = self.after(index);
-            // Relaxed: only compared. If it is stale, the key's insert is concurrent with this call.
-            if group.keys[SLOTS_PER_GROUP - 1].load(Relaxed) == EMPTY || index == start {
-                return None;
+            self.prefetch_from(index, 1);
+            match self.group(index).find(lookup) {
+                Probe::Found(cell) | Probe::Added(cell) => return Some(cell),
+                Probe::Closed => index = Some(self.after(index)).filter(|&next| next != home)?,
+                Probe::Absent => return None,
             }
         }
     }
 
-    /// The key's cell, in a newly claimed slot if need be. `None` if every slot is taken.
-    pub fn find_or_claim<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<&'g C> {
-        let (lookup, start) = self.start_of_probe(lookup);
-        let next = |&index: &usize| Some(self.after(index)).filter(|&next| next != start);
-        let probe = iter::successors(Some(start), next);
+    /// The key's cell, and whether it is new. `None` if the table must be rebuilt first.
+    pub fn insert<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> Option<(&'g C, bool)> {
         let mut new_key: Option<NewKey<K>> = None;
-        for (key, cell) in probe.flat_map(|index| self.groups()[index].slots()) {
-            // Acquire: pairs with another thread's claim below, so its boxed key can be read.
-            let mut word = key.load(Acquire);
-            if word == EMPTY {
-                let ours = new_key.get_or_insert_with(|| NewKey::new(lookup)).word;
-                // Release: pairs with each Acquire load of a key, so our boxed key can be read.
-                // Acquire on failure is as for the load above.
-                match key.compare_exchange(EMPTY, ours, Release, Acquire) {
-                    Ok(_) => {
-                        mem::forget(new_key);
-                        // Release: pairs with the Acquire in `len`.
-                        self.header().len.fetch_add(1, Release);
-                        return Some(cell);
-                    }
-                    Err(theirs) => word = theirs,
+        let mut index = self.home(lookup.hash());
+        for _ in 0..self.groups {
+            match self.group(index).insert(lookup, &mut new_key) {
+                Probe::Found(cell) => return Some((cell, false)),
+                Probe::Added(cell) => {
+                    self.tally().add(1);
+                    return Some((cell, true));
                 }
-            }
-            // SAFETY: a key lives at least as long as any table that holds it.
-            if unsafe { lookup.is::<K>(word) } {
-                return Some(cell);
+                Probe::Closed => index = self.after(index),
+                Probe::Absent => return None,
             }
         }
+        // Every group is closed and was searched, so the key can be in no slot.
+        self.offer_spare(new_key.unwrap_or_else(|| NewKey::new(lookup)));
         None
     }
 
-    /// Freezes every cell. Those of empty slots too, or a late insert would be lost.
+    /// Makes every later insert fail, and every later write to a cell.
     pub fn freeze(self) {
-        self.slots().for_each(|(_, cell)| cell.freeze());
+        // Each swap below waits for its line, so ask for them all first.
+        (0..self.groups).for_each(|index| self.prefetch_from(index, 0));
+        // Relaxed: it publishes nothing.
+        let spare = &self.header().spare;
+        let _ = spare.compare_exchange(ptr::null_mut(), Self::no_spare(), Relaxed, Relaxed);
+        self.each_group().for_each(Group::freeze);
     }
 
-    /// Whether some thread has begun `freeze`.
-    pub fn is_freezing(self) -> bool {
-        self.groups()[0].cells[0].is_frozen()
+    /// Whether some thread has begun to rebuild the table.
+    pub fn is_leaving(self) -> bool {
+        // Relaxed: the address is only compared.
+        !self.header().spare.load(Relaxed).is_null()
     }
 
+    /// The keys in slots. Once the table is frozen, they are always the same.
     #[inline]
-    pub fn occupants(self) -> impl Iterator<Item = Occupant<'g, C>> {
-        self.slots().enumerate().filter_map(|(index, (key, cell))| {
-            // Acquire: pairs with the claim in `find_or_claim`, so a boxed key can be read.
-            let word = key.load(Acquire);
-            (word != EMPTY).then_some(Occupant { index, word, cell })
-        })
+    pub fn occupants(self) -> impl Iterator<Item = Occupant<'g, K, C>> {
+        self.each_group().flat_map(Group::occupants)
     }
 
-    #[inline]
-    pub fn hash_of(self, occupant: &Occupant<'g, C>, hasher: &RandomState) -> u64 {
-        // SAFETY: a key lives at least as long as any table that holds it.
-        unsafe { key::hash_of::<K>(occupant.word, hasher) }
+    /// The key that found no slot, if any. Once the table is frozen, it is always the same.
+    pub fn spare(self) -> Option<Occupant<'g, K, C>> {
+        // SAFETY: it is freed with the table.
+        let spare = unsafe { &*self.spare_address()? };
+        let (key, cell) = (spare.key.stored(), &*spare.cell);
+        Some(Occupant { key, cell })
     }
 
-    pub fn key_of(self, occupant: &Occupant<'g, C>) -> K
-    where
-        K: Clone,
-    {
-        let word = if self.is_spare(occupant) {
-            0
-        } else {
-            occupant.word
-        };
-        // SAFETY: a key lives at least as long as any table that holds it.
-        unsafe { key::copy::<K>(word) }
-    }
-
-    /// Copies in an occupant of the frozen table `from`.
+    /// Takes in a key from another table, with the cell that `cell` makes.
     ///
     /// # Safety
-    /// No other thread can reach this table, and it has an empty slot. The two tables now share
-    /// the key and the cell, which only one may `free`.
+    /// Nothing else refers to this table, and it has fewer than the `len` keys given to `new`.
     #[inline]
-    pub unsafe fn adopt(self, from: Self, occupant: &Occupant<'g, C>, hasher: &RandomState) {
-        let mut index = match from.is_spare(occupant) {
-            true => self.size.groups(),
-            false => self.home(from.hash_of(occupant, hasher)),
-        };
-        let slot = loop {
-            let keys = &self.groups()[index].keys;
-            let taken = keys.iter().filter(|key| key.load(Relaxed) != EMPTY).count();
-            if taken < SLOTS_PER_GROUP {
-                // Relaxed: the table is private until the Release that publishes it.
-                keys[taken].store(occupant.word, Relaxed);
-                break taken;
-            }
+    pub unsafe fn adopt<Q: KeyRef<K> + ?Sized>(
+        self,
+        key: StoredKey<'_, K>,
+        hash: u64,
+        mut cell: impl FnMut() -> C,
+    ) {
+        let mut index = self.home(hash);
+        // SAFETY: the caller's promise.
+        while !unsafe { self.group(index).adopt::<Q>(key, hash, &mut cell) } {
             index = self.after(index);
-        };
-        // SAFETY: the index is in bounds, and nothing else refers to this private table's cell.
-        // The caller keeps to the rules for a shared cell.
-        unsafe {
-            let group = self.block.first_item().add(index);
-            (*group).cells[slot] = ManuallyDrop::new(occupant.cell.thawed_copy());
         }
     }
 
-    /// Whether `free` has any key or cell to drop.
-    #[inline]
-    pub fn owns_memory() -> bool {
-        !key::is_inline::<K>() || C::OWNS_MEMORY
-    }
-
-    /// Frees the table, and the key and cell of each slot whose index it `owns`.
+    /// Frees the table's own memory, and drops no key or cell.
     ///
     /// # Safety
-    /// Nothing uses the table, or what it owns, afterwards.
-    pub unsafe fn free(self, owns: impl Fn(usize) -> bool) {
-        if Self::owns_memory() {
-            for occupant in self.occupants().filter(|occupant| owns(occupant.index)) {
-                // SAFETY: the caller gives up this slot, and `Group` does not drop its cells.
-                unsafe {
-                    drop(std::ptr::read(occupant.cell));
-                    key::free::<K>(occupant.word);
-                }
-            }
+    /// Nothing uses the table afterwards.
+    pub unsafe fn free(self) {
+        // SAFETY: the spare came from `Box::into_raw`, this is the length that `new` used, and the
+        // caller has the last use of both.
+        unsafe {
+            drop(self.spare_address().map(|spare| Box::from_raw(spare)));
+            self.each_group().for_each(|group| group.discard());
+            self.block.free(self.groups * Group::<K, C>::lines());
         }
-        // SAFETY: this is the length that `new` used, and the caller has the last use.
-        unsafe { self.block.free(Self::groups_with_spare(self.size)) }
     }
 
-    pub fn slot_count(self) -> usize {
-        self.groups().len() * SLOTS_PER_GROUP
+    #[cold]
+    fn offer_spare(self, key: NewKey<K>) {
+        let (key, cell) = (ManuallyDrop::new(key), ManuallyDrop::default());
+        let spare: *mut Spare<K, C> = Box::into_raw(Box::new(Spare { key, cell }));
+        // Release: pairs with the Acquire in `spare_address`, so the key can be read.
+        let placed =
+            (self.header().spare).compare_exchange(ptr::null_mut(), spare, Release, Relaxed);
+        if placed.is_err() {
+            // SAFETY: it was never published.
+            drop(ManuallyDrop::into_inner(
+                unsafe { Box::from_raw(spare) }.key,
+            ));
+        }
     }
 
-    /// The lookup to search with, and the first group to search.
-    #[inline(always)]
-    fn start_of_probe<'q, Q: ?Sized>(self, mut lookup: Lookup<'q, Q>) -> (Lookup<'q, Q>, usize) {
-        if key::is_inline::<K>() && lookup.pattern == EMPTY {
-            cold_path();
-            lookup.pattern = SPARE_WORD;
-            return (lookup, self.size.groups());
-        }
-        (lookup, self.home(lookup.hash))
+    fn spare_address(self) -> Option<*mut Spare<K, C>> {
+        // Acquire: pairs with the Release in `offer_spare`.
+        let spare = self.header().spare.load(Acquire);
+        (!spare.is_null() && spare != Self::no_spare()).then_some(spare)
+    }
+
+    /// Misaligned, so that it is the address of no spare.
+    fn no_spare() -> *mut Spare<K, C> {
+        ptr::without_provenance_mut(1)
     }
 
     #[inline]
-    fn is_spare(self, occupant: &Occupant<'g, C>) -> bool {
-        occupant.index >= self.size.groups() * SLOTS_PER_GROUP
+    fn header(self) -> &'g Header<K, C> {
+        // SAFETY: the table stays allocated during `'g`.
+        unsafe { self.block.header() }
     }
 
-    /// Chosen by the low half of the hash. The high half chose the shard.
+    /// Chosen by the low half of the hash. The high half chose the table.
     #[inline(always)]
     fn home(self, hash: u64) -> usize {
-        self.size.group_at(hash as u32)
+        (hash as u32 as usize * self.groups) >> 32
     }
 
     #[inline(always)]
-    fn after(self, group: usize) -> usize {
-        match (group + 1).cmp(&self.size.groups()) {
-            Ordering::Less => group + 1,
-            Ordering::Equal => 0,
-            // The spare group is a search by itself.
-            Ordering::Greater => group,
+    fn after(self, index: usize) -> usize {
+        if index + 1 < self.groups {
+            index + 1
+        } else {
+            0
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_from(self, index: usize, first_line: usize) {
+        let lines = Group::<K, C>::lines();
+        for line in first_line..lines.min(PREFETCHED_LINES) {
+            self.block.prefetch(index * lines + line);
         }
     }
 
     #[inline]
-    fn slots(self) -> impl Iterator<Item = (&'g AtomicU64, &'g C)> {
-        self.groups().iter().flat_map(Group::slots)
+    fn each_group(self) -> impl Iterator<Item = Group<'g, K, C>> {
+        (0..self.groups).map(move |index| self.group(index))
     }
 
+    /// `index` is below `self.groups`, as `home`, `after` and `each_group` see to.
     #[inline(always)]
-    fn groups(self) -> &'g [Group<C>] {
-        // SAFETY: the table stays allocated during `'g`, and this is the length that `new` used.
-        unsafe { self.block.items(Self::groups_with_spare(self.size)) }
-    }
-
-    #[inline(always)]
-    fn groups_with_spare(size: Size) -> usize {
-        size.groups() + usize::from(key::is_inline::<K>())
-    }
-}
-
-impl<C> Group<C> {
-    #[inline]
-    fn slots(&self) -> impl Iterator<Item = (&AtomicU64, &C)> {
-        iter::zip(&self.keys, self.cells.iter().map(|cell| &**cell))
+    fn group(self, index: usize) -> Group<'g, K, C> {
+        debug_assert!(index < self.groups);
+        let start = (self.block.first_item()).wrapping_add(index * Group::<K, C>::lines());
+        // SAFETY: those lines are in the table, and `new` clears them first.
+        unsafe { Group::at(start.cast()) }
     }
 }

@@ -1,185 +1,332 @@
 //! A quota for each key.
 //!
-//! A key's cell points to an account: a rule, and that rule's own cell. Changing the quota freezes
-//! the inner cell, builds the next account privately, and publishes it with the request already
-//! charged. So whichever thread publishes has finished, and any thread can finish for another.
+//! While a key's quota stays the same, a check runs that quota's rule on the key's state. Changing
+//! the quota closes the state, builds the next account privately, and publishes it with the request
+//! already charged. So whichever thread publishes has finished, and any thread can finish for another.
 
-use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{Mode, Portable, Request, Retry, Rule, stands};
+use super::account::{Account, AccountCell, AccountView, History};
+use super::plans::Plans;
+use super::{Mode, Offer, Portable, Request, Retry, Rule, stands};
 use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
-use crate::cell::{Cell, PointerCell};
-use crate::clock::Reading;
+use crate::cell::{Cell, Loaded, PointerCell};
+use crate::clock::{Clock, Reading};
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
-use crate::sync::{self, Guard};
+use crate::reclaim::{Bulk, Guard};
+use crate::sync::AtomicU64;
 use crate::time::Timestamp;
+use crate::tuning::GRACE_NANOS;
 
-pub struct Accounts<R> {
+pub struct Accounts<R: Rule> {
     kind: Kind,
+    /// Every rule starts here, so that two for one quota read a state alike.
+    start: Timestamp,
     /// For requests with no plan. Never empty or frozen.
     quota: PointerCell<Box<Quota>>,
-    rule: PhantomData<R>,
+    plans: Plans<R>,
+    /// Stands for the `History::since` of every compact key, in Unix nanoseconds: it is no earlier
+    /// than that of any account that a rebuild has dropped or made compact. Relaxed: the Release that
+    /// publishes the rebuilt table carries it.
+    compact_since: AtomicU64,
 }
 
-pub struct Account<R: Rule> {
-    rule: R,
-    cell: R::Cell,
-    /// When the key came under this rule's quota.
-    since: Timestamp,
-    surplus: Surplus,
+type Head<'a, R> = Loaded<'a, Box<Account<R>>>;
+
+/// The quota that a request is judged by.
+struct Wanted<'a> {
+    quota: Quota,
+    /// Where it came from, if it is the limiter's own and so can be replaced.
+    source: Option<Loaded<'a, Box<Quota>>>,
 }
 
-impl<R: Rule> Account<R> {
-    #[inline]
-    fn quota(&self) -> Quota {
-        self.rule.quota(None)
+impl Wanted<'_> {
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        self.source.as_ref().is_none_or(Loaded::is_current)
+    }
+
+    /// Reads the time, and then makes sure of the quota. The state was loaded before either, so all
+    /// three held at one moment, however long this thread has stalled.
+    #[inline(always)]
+    fn time(&self, read: impl FnOnce() -> Result<Reading, Retry>) -> Result<Reading, Retry> {
+        let time = read()?;
+        self.is_current().then_some(time).ok_or(Retry::Unsure)
     }
 }
 
 impl<R: Portable> Accounts<R> {
-    pub fn set_quota(&self, quota: Quota) {
-        let guard = sync::pin();
-        while !(self.quota.inspect(&guard)).replace(Box::new(quota)) {}
+    pub fn set_quota(&self, quota: Quota, guard: Guard<'_>) {
+        while !(self.quota.inspect(guard)).replace(Box::new(quota), Bulk::Small) {}
+    }
+
+    #[inline(always)]
+    fn wanted<'a>(&'a self, plan: Option<Quota>, guard: Guard<'a>) -> Wanted<'a> {
+        let source = plan.is_none().then(|| self.quota.inspect(guard));
+        let quota = plan.or(source.as_ref().and_then(Loaded::get).copied());
+        Wanted {
+            quota: (self.kind).effective_quota(quota.expect("there is always a quota")),
+            source,
+        }
+    }
+
+    #[inline(always)]
+    fn view<'a>(
+        &'a self,
+        cell: &'a AccountCell<R>,
+        head: &Head<'a, R>,
+        guard: Guard<'a>,
+    ) -> Option<AccountView<'a, R>> {
+        let (rule, state, history) = match head.number() {
+            Some(plan) => (self.plans.get(plan, guard), &cell.state, None),
+            None => head
+                .get()
+                .map(|own| (&own.rule, &own.state, Some(&own.history)))?,
+        };
+        let quota = rule.quota(None, guard);
+        Some(AccountView {
+            rule,
+            state,
+            quota,
+            history,
+        })
+    }
+
+    /// Views even a frozen cell.
+    #[inline]
+    fn inspect<'a>(
+        &'a self,
+        cell: &'a AccountCell<R>,
+        guard: Guard<'a>,
+    ) -> Option<AccountView<'a, R>> {
+        self.view(cell, &cell.head.inspect(guard), guard)
+    }
+
+    fn since(&self, account: AccountView<'_, R>) -> Timestamp {
+        let compact = || Timestamp::from_nanos(self.compact_since.load(Relaxed));
+        (account.history).map_or_else(compact, |history| history.since)
+    }
+
+    fn raise_compact_since(&self, since: Timestamp) {
+        let later = |nanos: u64| (nanos < since.nanos()).then_some(since.nanos());
+        let _ = self.compact_since.fetch_update(Relaxed, Relaxed, later);
+    }
+
+    /// A log is never compact: it is behind a pointer anyway, and a spent cell would keep its ring.
+    fn plan_number(&self, quota: Quota, guard: Guard<'_>) -> Option<usize> {
+        let rule = || R::new(self.kind, quota, self.start);
+        (!R::Cell::OWNS_MEMORY).then(|| self.plans.number_of(quota, rule, guard))?
+    }
+
+    /// An attempt on a key that is new, is under another quota or on its way to one, or has a surplus.
+    #[cold]
+    #[inline(never)]
+    fn attempt_rarely(
+        &self,
+        cell: &AccountCell<R>,
+        request: Request,
+        guard: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
+    ) -> Result<Verdict, Retry> {
+        let head = cell.head.load(guard)?;
+        let wanted = self.wanted(request.plan, guard);
+        let (quota, read_time) = (wanted.quota, || wanted.time(read_time));
+        let old = self.view(cell, &head, guard);
+        let moves = request.is_payable(quota)
+            && (request.charges() || (request.mode == Mode::Probe && old.is_some()));
+
+        if let Some(old) = old.filter(|old| old.is_open_under(quota)) {
+            // A surplus must follow each charge, so the next attempt makes that in a new account.
+            let look = (old.rule).attempt(old.state, request.dry(), guard, read_time);
+            let verdict: Verdict = look.map_err(within_account)?;
+            if !request.charges() || !moves || !(verdict.allowed || self.kind.logs_refusals()) {
+                return Ok(verdict);
+            }
+            if !old.surplus().is_empty() {
+                R::close(old.state, guard);
+            }
+            return Err(Retry::Unsure);
+        }
+        if old.is_none()
+            && moves
+            && let Some(plan) = self.plan_number(quota, guard)
+        {
+            // The next attempt finds the key compact, by this thread or another.
+            head.set_number(plan);
+            return Err(Retry::Unsure);
+        }
+        if let Some(old) = old.filter(|_| moves) {
+            R::close(old.state, guard);
+        }
+        let (mut next, time) = self.successor(old, quota, guard, read_time)?;
+        let verdict = (next.rule).attempt(&next.state, request, guard, || Ok(time))?;
+        if request.charges() {
+            next.history.surplus.follow(verdict);
+        }
+        match moves {
+            true => stands(self.publish(&head, next, guard), verdict),
+            false => stands(head.is_current(), verdict),
+        }
     }
 
     /// A private account under `quota` with what `old` has used, and the time as of which it is.
     fn successor(
         &self,
-        old: Option<&Account<R>>,
+        old: Option<AccountView<'_, R>>,
         quota: Quota,
-        read_time: impl FnOnce() -> Reading,
-        guard: &Guard,
+        guard: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
     ) -> Result<(Account<R>, Reading), Retry> {
-        let changing = old.filter(|old| !old.cell.is_frozen());
-        let copy = old.map_or_else(R::Contents::default, |old| R::copy(&old.cell, guard));
-        let time = read_time();
+        let changing = old.filter(|old| !old.state.is_frozen());
+        let copy = old.map_or_else(R::Contents::default, |old| R::copy(old.state, guard));
+        let time = read_time()?;
         if !time.is_exact() {
             return Err(Retry::Unsure);
         }
         // A peek freezes nothing, and must not count a refill that others have spent meanwhile.
-        if changing.is_some_and(|old| R::copy(&old.cell, guard) != copy) {
+        if changing.is_some_and(|old| R::copy(old.state, guard) != copy) {
             return Err(Retry::Raced);
         }
-        let rule = R::new(self.kind, quota, time.now);
-        let mut surplus = old.map_or_else(Surplus::default, |old| old.surplus);
-        let old_rule = old.map_or(&rule, |old| &old.rule);
-        let cell = rule.inherit(old_rule, copy, time.now, &mut surplus);
-        let since = (old.filter(|old| old.quota() == quota)).map_or(time.now, |old| old.since);
-        Ok((
-            Account {
-                rule,
-                cell,
-                since,
-                surplus,
-            },
-            time,
-        ))
+        let rule = R::new(self.kind, quota, self.start);
+        let mut surplus = old.map_or_else(Surplus::default, |old| old.surplus());
+        let state = rule.inherit(
+            old.map_or(&rule, |old| old.rule),
+            copy,
+            time.now,
+            &mut surplus,
+        );
+        let since = (old.filter(|old| old.quota == quota)).map_or(time.now, |old| self.since(old));
+        let account = Account {
+            rule,
+            state,
+            history: History { since, surplus },
+            plan: None,
+        };
+        Ok((account, time))
+    }
+
+    /// Fails if the head has changed since it was loaded.
+    fn publish(&self, head: &Head<'_, R>, mut next: Account<R>, guard: Guard<'_>) -> bool {
+        next.plan = self.plan_number(next.rule.quota(None, guard), guard);
+        head.replace(Box::new(next), Bulk::Small)
+    }
+
+    /// A boxed key's account and plan, once nothing is left of its earlier quotas. A key whose quota
+    /// has just changed is likely to change again.
+    fn settled<'a>(
+        &self,
+        cell: &'a AccountCell<R>,
+        now: Timestamp,
+        guard: Guard<'a>,
+    ) -> Option<(&'a Account<R>, usize)> {
+        let account = cell.head.inspect(guard).get()?;
+        let History { since, surplus } = &account.history;
+        let is_settled = surplus.until.max(*since) <= now.minus(GRACE_NANOS);
+        is_settled.then_some((account, account.plan?))
     }
 }
 
 impl<R: Portable> Rule for Accounts<R> {
-    fn new(kind: Kind, quota: Quota, _: Timestamp) -> Self {
+    fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self {
         Self {
             kind,
+            start,
             quota: PointerCell::new(Box::new(quota)),
-            rule: PhantomData,
+            plans: Plans::new(),
+            compact_since: AtomicU64::new(0),
         }
     }
 
     #[inline]
-    fn quota(&self, plan: Option<Quota>) -> Quota {
-        let own = || *(self.quota.inspect(&sync::pin()).get()).expect("there is always a quota");
-        self.kind.effective_quota(plan.unwrap_or_else(own))
+    fn quota(&self, plan: Option<Quota>, guard: Guard<'_>) -> Quota {
+        self.wanted(plan, guard).quota
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(
         &self,
         cell: &Self::Cell,
         request: Request,
-        read_time: impl FnOnce() -> Reading,
+        guard: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
     ) -> Result<Verdict, Retry> {
-        let guard = sync::pin();
-        let loaded = cell.load(&guard)?;
-        // After the account, or a stalled thread could move the key back to a replaced quota.
-        let quota = self.quota(request.plan);
-        let old = loaded.get();
-        if let Some(account) = old.filter(|old| old.quota() == quota && !old.cell.is_frozen()) {
-            if account.surplus.is_empty() || !request.charges() || !request.is_payable(quota) {
-                return (account.rule.attempt(&account.cell, request, read_time))
-                    .map_err(within_account);
-            }
-            // A surplus must follow each charge, so the next attempt makes that in a new account.
-            let look = account
-                .rule
-                .attempt(&account.cell, request.dry(), read_time);
-            let verdict: Verdict = look.map_err(within_account)?;
-            if verdict.allowed {
-                account.cell.freeze();
-                return Err(Retry::Unsure);
-            }
-            return Ok(verdict);
+        let head = cell.head.load(guard)?;
+        let wanted = self.wanted(request.plan, guard);
+        match self.view(cell, &head, guard) {
+            Some(account) if account.takes_charges_under(wanted.quota) => (account.rule)
+                .attempt(account.state, request, guard, || wanted.time(read_time))
+                .map_err(within_account),
+            _ => self.attempt_rarely(cell, request, guard, read_time),
         }
-        let moves = request.is_payable(quota)
-            && (request.charges() || (request.mode == Mode::Probe && old.is_some()));
-        if let Some(old) = old.filter(|_| moves) {
-            old.cell.freeze();
-        }
-        let (mut next, time) = self.successor(old, quota, read_time, &guard)?;
-        let verdict = next.rule.attempt(&next.cell, request, || time)?;
-        if request.charges() {
-            next.surplus.follow(verdict);
-        }
-        let is_current = match moves {
-            true => loaded.replace(Box::new(next)),
-            false => loaded.is_current(),
-        };
-        stands(is_current, verdict)
+    }
+
+    #[inline(always)]
+    fn offer<'a>(
+        &'a self,
+        cell: &'a Self::Cell,
+        request: Request,
+        guard: Guard<'a>,
+        now: Timestamp,
+        clock: &Clock,
+    ) -> Option<Offer<'a>> {
+        let account = self.view(cell, &cell.head.load(guard).ok()?, guard)?;
+        let offer = account
+            .rule
+            .offer(account.state, request, guard, now, clock)?;
+        // The quota last, for the reason that `Wanted::time` gives.
+        let quota = self.wanted(request.plan, guard).quota;
+        account.takes_charges_under(quota).then_some(offer)
     }
 
     fn amend(
         &self,
         cell: &Self::Cell,
         mut amendment: Amendment,
+        guard: Guard<'_>,
         mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
-        let guard = sync::pin();
-        let loaded = cell.load(&guard)?;
-        // A recovered key might have left by now, so the quota that it had must not matter.
-        let starts_afresh = matches!(amendment, Amendment::Overdraw(_))
-            && self.close_if_recovered(cell, read_time().now, &guard);
-        let old = loaded.get().filter(|_| !starts_afresh);
+        let head = cell.head.load(guard)?;
+        let held = self.view(cell, &head, guard);
+        let old = match amendment {
+            // A recovered key might have left by now, so the quota that it had must not matter.
+            Amendment::Overdraw(charge) => held.filter(|held| {
+                held.takes_charges_under(charge.verdict.quota)
+                    || !held.close_if_recovered(read_time().now, guard)
+            }),
+            _ => held,
+        };
         let quota = match (old, amendment) {
             // How much has refilled under other quotas is not known.
             (Some(old), Amendment::Undo(charge))
-                if charge.verdict.at < old.since || charge.verdict.quota != old.quota() =>
+                if charge.verdict.at < self.since(old) || charge.verdict.quota != old.quota =>
             {
                 return Ok(());
             }
-            (Some(old), _) => old.quota(),
+            (Some(old), _) => old.quota,
             (None, Amendment::Overdraw(charge)) => charge.verdict.quota,
             (None, _) => return Ok(()),
         };
-        let is_reset = matches!(amendment, Amendment::Reset);
         if let Some(old) = old {
-            if !is_reset && old.surplus.is_empty() && !old.cell.is_frozen() {
-                return (old.rule.amend(&old.cell, amendment, read_time)).map_err(within_account);
+            if old.takes_charges_under(quota) {
+                return (old.rule.amend(old.state, amendment, guard, read_time))
+                    .map_err(within_account);
             }
-            old.cell.freeze();
+            R::close(old.state, guard);
         }
-        let (mut next, time) =
-            self.successor(old.filter(|_| !is_reset), quota, read_time, &guard)?;
+        let kept = old.filter(|_| !matches!(amendment, Amendment::Reset));
+        let (mut next, time) = self.successor(kept, quota, guard, || Ok(read_time()))?;
+        let surplus: &mut Surplus = &mut next.history.surplus;
         if let Amendment::Refund(charge) = &mut amendment
-            && charge.verdict.at <= next.surplus.since
+            && charge.verdict.at <= surplus.since
             && (self.kind != Kind::FixedWindow || is_same_window(charge.verdict, quota, time.now))
         {
-            charge.cost = next.surplus.credit(charge.cost);
+            charge.cost = surplus.credit(charge.cost);
         }
-        next.rule.amend(&next.cell, amendment, || time)?;
-        (next.surplus).follow(next.rule.attempt(&next.cell, Request::peek(0), || time)?);
-        stands(loaded.replace(Box::new(next)), ())
+        next.rule.amend(&next.state, amendment, guard, || time)?;
+        surplus.follow((next.rule).attempt(&next.state, Request::peek(0), guard, || Ok(time))?);
+        stands(self.publish(&head, next, guard), ())
     }
 }
 
@@ -189,7 +336,8 @@ fn is_same_window(then: Verdict, quota: Quota, now: Timestamp) -> bool {
     then.quota.period_nanos() == period && then.at.nanos() / period == now.nanos() / period
 }
 
-/// A frozen inner cell is no business of the map's. The next attempt replaces its account.
+/// A frozen state may be no business of the map's. The next attempt finds out.
+#[inline(always)]
 fn within_account(retry: Retry) -> Retry {
     match retry {
         // Not `Raced`, which is tried again on the same reading: none has been taken.
@@ -199,29 +347,51 @@ fn within_account(retry: Retry) -> Retry {
 }
 
 impl<R: Portable> Ledger for Accounts<R> {
-    type Cell = PointerCell<Box<Account<R>>>;
+    type Cell = AccountCell<R>;
 
-    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool {
-        cell.inspect(guard).get().is_none_or(|account| {
-            account.surplus.until <= at && account.rule.has_recovered(&account.cell, at, guard)
+    #[inline]
+    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: Guard<'_>) -> bool {
+        (self.inspect(cell, guard)).is_none_or(|account| account.has_recovered(at, guard))
+    }
+
+    #[inline]
+    fn close_if_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: Guard<'_>) -> bool {
+        self.inspect(cell, guard).is_none_or(|account| {
+            let is_closed = account.close_if_recovered(at, guard);
+            if let Some(history) = account.history.filter(|_| is_closed) {
+                // Not even a charge of that same instant: it has refilled under this quota since.
+                self.raise_compact_since(history.since.plus(1));
+            }
+            is_closed
         })
     }
 
-    fn close_if_recovered(&self, cell: &Self::Cell, at: Timestamp, guard: &Guard) -> bool {
-        // A thread may hold the account already, and its charge must not be lost with it.
-        self.has_recovered(cell, at, guard)
-            && cell.inspect(guard).get().is_none_or(|account| {
-                account.cell.freeze();
-                account.rule.close_if_recovered(&account.cell, at, guard)
-            })
-    }
-
-    fn debt(&self, cell: &Self::Cell, now: Timestamp, guard: &Guard) -> Debt {
-        let Some(account) = cell.inspect(guard).get() else {
+    fn debt(&self, cell: &Self::Cell, now: Timestamp, guard: Guard<'_>) -> Debt {
+        let Some(account) = self.inspect(cell, guard) else {
             return Debt::default();
         };
-        let mut debt = account.rule.debt(&account.cell, now, guard);
-        debt.lasts = (debt.lasts).max(Duration::from_nanos(account.surplus.until.nanos_since(now)));
+        let mut debt = account.rule.debt(account.state, now, guard);
+        debt.lasts = (debt.lasts).max(Duration::from_nanos(
+            account.surplus().until.nanos_since(now),
+        ));
         debt
+    }
+
+    #[inline]
+    fn can_compact(&self, cell: &Self::Cell, now: Timestamp, guard: Guard<'_>) -> bool {
+        self.settled(cell, now, guard).is_some()
+    }
+
+    #[inline]
+    fn compact(&self, cell: &Self::Cell, now: Timestamp, guard: Guard<'_>) -> Option<Self::Cell> {
+        let (account, plan) = self.settled(cell, now, guard)?;
+        // A thread may hold the account already, and its charge must not be lost with it.
+        R::close(&account.state, guard);
+        self.raise_compact_since(account.history.since);
+        let (rule, copy) = (&account.rule, R::copy(&account.state, guard));
+        Some(AccountCell {
+            head: PointerCell::numbered(plan),
+            state: rule.inherit(rule, copy, now, &mut Surplus::default()),
+        })
     }
 }

@@ -3,11 +3,11 @@
 use super::{Mode, Portable, Request, Retry, Rule, debt_of, stands};
 use crate::algorithm::log::{Entries, Log, Transcript};
 use crate::algorithm::{Amendment, Kind, Surplus, Verdict};
-use crate::cell::{Cell, LogView, RingCell};
+use crate::cell::{Cell, RingCell};
 use crate::clock::Reading;
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
-use crate::sync::{self, Guard};
+use crate::reclaim::Guard;
 use crate::time::Timestamp;
 
 impl Rule for Log {
@@ -17,7 +17,7 @@ impl Rule for Log {
     }
 
     #[inline]
-    fn quota(&self, _: Option<Quota>) -> Quota {
+    fn quota(&self, _: Option<Quota>, _: Guard<'_>) -> Quota {
         self.quota
     }
 
@@ -26,11 +26,11 @@ impl Rule for Log {
         &self,
         cell: &RingCell,
         request: Request,
-        read_time: impl FnOnce() -> Reading,
+        guard: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
     ) -> Result<Verdict, Retry> {
-        let guard = sync::pin();
-        let log = LogView::new(cell.load(&guard)?);
-        let time = read_time();
+        let log = cell.load(guard)?;
+        let time = read_time()?;
         let log_refused = self.log_refused && request.mode != Mode::Probe;
         let judgement = Self {
             log_refused,
@@ -53,10 +53,10 @@ impl Rule for Log {
         &self,
         cell: &RingCell,
         amendment: Amendment,
+        guard: Guard<'_>,
         mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
-        let guard = sync::pin();
-        let log = LogView::new(cell.load(&guard)?);
+        let log = cell.load(guard)?;
         let now = read_time().now;
         let before = Transcript::of(&log.entries).without_expired(now);
         if !log.is_current() {
@@ -70,11 +70,16 @@ impl Rule for Log {
 impl Portable for Log {
     type Contents = Transcript;
 
-    fn copy(cell: &RingCell, guard: &Guard) -> Transcript {
+    fn close(cell: &RingCell, guard: Guard<'_>) {
+        cell.freeze();
+        while !cell.inspect(guard).entries.seal() {}
+    }
+
+    fn copy(cell: &RingCell, guard: Guard<'_>) -> Transcript {
         // A thread may hold the ring of a frozen cell already, and its append must not be lost.
         let is_final = cell.is_frozen();
         loop {
-            let entries = LogView::new(cell.inspect(guard)).entries;
+            let entries = cell.inspect(guard).entries;
             let transcript = Transcript::of(&entries);
             if (is_final && entries.seal()) || (!is_final && entries.is_current()) {
                 return transcript;
@@ -92,17 +97,14 @@ impl Ledger for Log {
     type Cell = RingCell;
 
     #[inline]
-    fn has_recovered(&self, cell: &RingCell, at: Timestamp, guard: &Guard) -> bool {
-        LogView::new(cell.inspect(guard))
-            .entries
-            .newest()
-            .has_expired(at)
+    fn has_recovered(&self, cell: &RingCell, at: Timestamp, guard: Guard<'_>) -> bool {
+        cell.inspect(guard).entries.newest().has_expired(at)
     }
 
-    fn close_if_recovered(&self, cell: &RingCell, at: Timestamp, guard: &Guard) -> bool {
+    fn close_if_recovered(&self, cell: &RingCell, at: Timestamp, guard: Guard<'_>) -> bool {
         // A thread may hold the ring already, and its append must not be lost with it.
         loop {
-            let entries = LogView::new(cell.inspect(guard)).entries;
+            let entries = cell.inspect(guard).entries;
             if !entries.newest().has_expired(at) {
                 return false;
             }
@@ -112,9 +114,9 @@ impl Ledger for Log {
         }
     }
 
-    fn debt(&self, cell: &RingCell, now: Timestamp, guard: &Guard) -> Debt {
+    fn debt(&self, cell: &RingCell, now: Timestamp, guard: Guard<'_>) -> Debt {
         loop {
-            let entries = LogView::new(cell.inspect(guard)).entries;
+            let entries = cell.inspect(guard).entries;
             let usage = self.judge(&entries, now, 0).verdict.usage;
             if entries.is_current() {
                 return debt_of(usage, self.quota);

@@ -1,8 +1,10 @@
 //! Each algorithm joined to its atomic cell.
 
+mod account;
 mod adjustable;
 mod choice;
 mod log;
+mod plans;
 mod word;
 
 use std::hint::cold_path;
@@ -10,11 +12,11 @@ use std::hint::cold_path;
 pub use choice::{Algorithm, IsAdjustable, Refundable, Settles};
 
 use crate::algorithm::{Amendment, Kind, Surplus, Usage, Verdict};
-use crate::cell::Frozen;
+use crate::cell::{Frozen, Swap};
 use crate::clock::{Clock, Reading, Stopwatch};
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
-use crate::sync::Guard;
+use crate::reclaim::Guard;
 use crate::time::Timestamp;
 
 /// A cost to be judged. On the path of a plain check the other fields are constants.
@@ -87,15 +89,30 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
     fn new(kind: Kind, quota: Quota, start: Timestamp) -> Self;
 
     /// The quota that a request with this plan is judged by.
-    fn quota(&self, plan: Option<Quota>) -> Quota;
+    fn quota(&self, plan: Option<Quota>, guard: Guard<'_>) -> Quota;
 
     /// Judges the request, and charges it if it fits.
     fn attempt(
         &self,
         cell: &Self::Cell,
         request: Request,
-        read_time: impl FnOnce() -> Reading,
+        guard: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
     ) -> Result<Verdict, Retry>;
+
+    /// Judges a request without charging it, if the state is one word that is in use. `now` may be
+    /// from before the state was loaded, so a refusal reads the `clock` again.
+    #[inline(always)]
+    fn offer<'a>(
+        &'a self,
+        _cell: &'a Self::Cell,
+        _request: Request,
+        _guard: Guard<'a>,
+        _now: Timestamp,
+        _clock: &Clock,
+    ) -> Option<Offer<'a>> {
+        None
+    }
 
     /// Attempts on one quick reading of the clock, which it returns, unless they need a better one.
     #[inline(always)]
@@ -103,14 +120,17 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
         &self,
         cell: &Self::Cell,
         request: Request,
+        guard: Guard<'_>,
         clock: &Clock,
     ) -> Option<(Verdict, Timestamp)> {
         let mut now = Timestamp::EPOCH;
-        let mut outcome = self.attempt(cell, request, || clock.quick().noted_in(&mut now));
+        let mut outcome = self.attempt(cell, request, guard, || {
+            Ok(clock.quick().noted_in(&mut now))
+        });
         // A lost swap has brought the cache line here, and it is soon taken away again.
         while let Err(Retry::Raced) = outcome {
             cold_path();
-            outcome = self.attempt(cell, request, || Reading::early(now));
+            outcome = self.attempt(cell, request, guard, || Ok(Reading::early(now)));
         }
         outcome.ok().map(|verdict| (verdict, now))
     }
@@ -120,6 +140,7 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
         &self,
         cell: &Self::Cell,
         amendment: Amendment,
+        guard: Guard<'_>,
         read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry>;
 }
@@ -128,8 +149,11 @@ pub trait Rule: Ledger + Send + Sync + Sized + 'static {
 pub trait Portable: Rule {
     type Contents: Default + PartialEq;
 
+    /// Makes every later write fail, even one by a thread that has loaded the cell already.
+    fn close(cell: &Self::Cell, guard: Guard<'_>);
+
     /// The state as it is. If the cell is frozen, it is final.
-    fn copy(cell: &Self::Cell, guard: &Guard) -> Self::Contents;
+    fn copy(cell: &Self::Cell, guard: Guard<'_>) -> Self::Contents;
 
     /// A cell that keeps what a key had used under the `old` rule.
     fn inherit(
@@ -141,11 +165,21 @@ pub trait Portable: Rule {
     ) -> Self::Cell;
 }
 
+/// A refusal, or an admission that stands if its swap succeeds.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub verdict: Verdict,
+    /// What is used if the swap is not made.
+    pub uncharged: Usage,
+    /// `None` for a refusal.
+    pub swap: Option<Swap<'a>>,
+}
+
 /// Why an attempt came to nothing. It has charged nothing.
 pub enum Retry {
     /// Another thread changed the state, and so made progress. The time has been read.
     Raced,
-    /// The verdict might not stand at the true time.
+    /// The verdict might not stand at the true time, or the attempt ended before it read the time.
     Unsure,
     Frozen,
 }

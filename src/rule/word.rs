@@ -2,13 +2,13 @@
 
 use std::hint::cold_path;
 
-use super::{Portable, Request, Retry, Rule, debt_of, stands};
+use super::{Offer, Portable, Request, Retry, Rule, debt_of, stands};
 use crate::algorithm::{Amendment, Kind, Surplus, Transition, Usage, Verdict, Word};
-use crate::cell::{Bits, WordCell};
-use crate::clock::Reading;
+use crate::cell::{Bits, Cell, WordCell};
+use crate::clock::{Clock, Reading};
 use crate::map::{Debt, Ledger};
 use crate::quota::Quota;
-use crate::sync::Guard;
+use crate::reclaim::Guard;
 use crate::time::Timestamp;
 
 impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
@@ -17,7 +17,7 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
     }
 
     #[inline]
-    fn quota(&self, _: Option<Quota>) -> Quota {
+    fn quota(&self, _: Option<Quota>, _: Guard<'_>) -> Quota {
         Transition::quota(self)
     }
 
@@ -26,10 +26,11 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         &self,
         cell: &Self::Cell,
         request: Request,
-        read_time: impl FnOnce() -> Reading,
+        _: Guard<'_>,
+        read_time: impl FnOnce() -> Result<Reading, Retry>,
     ) -> Result<Verdict, Retry> {
         let state = cell.load()?;
-        let time = read_time();
+        let time = read_time()?;
         if state.to_bits() == Bits::ZERO {
             cold_path();
             if !time.is_exact() {
@@ -68,10 +69,47 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
         stands(cell.replace(state, next), verdict)
     }
 
+    #[inline(always)]
+    fn offer<'a>(
+        &'a self,
+        cell: &'a Self::Cell,
+        request: Request,
+        _: Guard<'a>,
+        now: Timestamp,
+        clock: &Clock,
+    ) -> Option<Offer<'a>> {
+        let state = cell.load().ok()?;
+        // A first charge needs the exact time.
+        if state.to_bits() == Bits::ZERO || request.cost == 0 {
+            return None;
+        }
+        let offer = |at: Timestamp, before: T::Level, after: Option<T::Level>| Offer {
+            verdict: Verdict {
+                allowed: after.is_some(),
+                quota: Transition::quota(self),
+                at,
+                usage: after.unwrap_or(before).into(),
+            },
+            uncharged: before.into(),
+            swap: after.map(|after| cell.swap(state, self.pack(after))),
+        };
+        let level = self.level(state, now);
+        if let Some(charged) = self.charge(level, request.cost) {
+            return Some(offer(now, level, Some(charged)));
+        }
+        let time = clock.quick();
+        let fits_by_now = self
+            .charge(self.level(state, time.latest), request.cost)
+            .is_some();
+        (!fits_by_now && cell.holds(state))
+            .then(|| offer(time.now, self.level(state, time.now), None))
+    }
+
     fn amend(
         &self,
         cell: &Self::Cell,
         amendment: Amendment,
+        _: Guard<'_>,
         mut read_time: impl FnMut() -> Reading,
     ) -> Result<(), Retry> {
         let state = cell.load()?;
@@ -87,7 +125,11 @@ impl<T: Transition<State: Word<Bits: Bits>>> Rule for T {
 impl<T: Transition<State: Word<Bits: Bits>>> Portable for T {
     type Contents = T::State;
 
-    fn copy(cell: &Self::Cell, _: &Guard) -> T::State {
+    fn close(cell: &Self::Cell, _: Guard<'_>) {
+        cell.freeze();
+    }
+
+    fn copy(cell: &Self::Cell, _: Guard<'_>) -> T::State {
         cell.inspect().0
     }
 
@@ -113,14 +155,14 @@ impl<T: Transition<State: Word<Bits: Bits>>> Ledger for T {
     type Cell = WordCell<T::State>;
 
     #[inline]
-    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, _: &Guard) -> bool {
+    fn has_recovered(&self, cell: &Self::Cell, at: Timestamp, _: Guard<'_>) -> bool {
         let level = self.level(cell.inspect().0, at);
         self.charge(level, Transition::quota(self).burst())
             .is_some()
     }
 
     #[inline]
-    fn debt(&self, cell: &Self::Cell, now: Timestamp, _: &Guard) -> Debt {
+    fn debt(&self, cell: &Self::Cell, now: Timestamp, _: Guard<'_>) -> Debt {
         let usage: Usage = self.level(cell.inspect().0, now).into();
         debt_of(usage, Transition::quota(self))
     }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use tidegate::{
-    Algorithm, KeyedLimiter, LeakyBucket, SlidingWindowCounter, SlidingWindowLog, WhenFull, quota,
+    Algorithm, Decision, KeyedLimiter, LeakyBucket, SlidingWindowCounter, SlidingWindowLog,
+    WhenFull, quota,
 };
 
 use crate::common::{START, clock_at};
@@ -44,4 +45,36 @@ proptest! {
         assert_same_as_one_by_one(SlidingWindowCounter::new(quota), &batches);
         assert_same_as_one_by_one(SlidingWindowLog::new(quota).log_refused(true), &batches);
     }
+}
+
+#[test]
+fn a_batch_takes_keys_by_value_and_by_reference() {
+    let limiter: KeyedLimiter<String, _> = KeyedLimiter::new(SlidingWindowLog::new(quota!("3/d")));
+    let names = || (0..200).map(|id| format!("client-{id}"));
+    let held: Vec<String> = names().collect();
+    let mut remaining = Vec::new();
+    let mut note = |decision: Decision| remaining.push(decision.remaining());
+    limiter.check_batch(names().map(|name| (name, 1)), &mut note);
+    limiter.check_batch(held.iter().map(|name| (name, 1)), &mut note);
+    limiter.check_batch(held.iter().map(|name| (name.as_str(), 1)), &mut note);
+    assert_eq!(remaining, [[2; 200], [1; 200], [0; 200]].concat());
+}
+
+/// Each call that is under way has a seat of its own, and there are only a few at first.
+#[test]
+fn batches_nest_a_hundred_deep() {
+    fn nest(limiter: &KeyedLimiter<u64, SlidingWindowLog>, depth: u64) {
+        limiter.check_batch([(depth, 1), (0, 1)], |decision| {
+            assert!(decision.is_allowed());
+            if depth > 1 && limiter.key(&(depth - 1)).peek(0).remaining() == 100 {
+                nest(limiter, depth - 1);
+            }
+        });
+    }
+    let limiter = KeyedLimiter::new(SlidingWindowLog::new(quota!("100/d")));
+    nest(&limiter, 100);
+    assert_eq!(
+        (limiter.len(), limiter.check(&0).is_allowed()),
+        (101, false)
+    );
 }

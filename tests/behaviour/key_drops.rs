@@ -53,17 +53,14 @@ impl Ledger {
             .count()
     }
 
-    /// Freeing is deferred until every thread in the process has moved on, other tests' too.
+    /// Calls `alive` until only that many are. Freeing waits for other tests' checks to end too.
     #[track_caller]
-    fn assert_settles_at(&self, alive: usize) {
-        for _ in 0..30_000 {
-            if self.alive() <= alive {
-                break;
-            }
-            (0..100).for_each(|_| crossbeam_epoch::pin().flush());
+    fn assert_settles_at(&self, alive: impl Fn() -> usize) {
+        let is_settled = |_| {
             thread::sleep(Duration::from_millis(1));
-        }
-        assert_eq!(self.alive(), alive);
+            alive() == self.alive()
+        };
+        assert!((0..30_000).any(is_settled));
         assert_eq!(
             self.drops.lock().unwrap().iter().max(),
             Some(&1),
@@ -130,9 +127,14 @@ fn keys_are_dropped_once_through_growth_sweeps_and_the_cap() {
                     .into_iter()
                     .for_each(|thread| thread.join().unwrap());
             });
-            ledger.assert_settles_at(limiter.len());
+            ledger.assert_settles_at(|| {
+                clock.advance(Duration::from_millis(1));
+                let _ = limiter.check_n(&ledger.key(0), 0);
+                limiter.len()
+            });
             drop(limiter);
-            ledger.assert_settles_at(0);
+            assert_eq!(ledger.alive(), 0);
+            ledger.assert_settles_at(|| 0);
         }
     }
 }
@@ -159,7 +161,8 @@ fn a_panic_in_a_keys_own_code_leaks_nothing_and_charges_nothing() {
             assert_eq!(admitted, [3; 200], "{algorithm:?} {method:?}");
             assert_eq!(limiter.len(), 200);
             drop(limiter);
-            ledger.assert_settles_at(0);
+            assert_eq!(ledger.alive(), 0);
+            ledger.assert_settles_at(|| 0);
         }
     }
 }

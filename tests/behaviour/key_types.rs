@@ -1,6 +1,6 @@
 //! Any `Hash + Eq` type is a key, and two keys never share a budget.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -87,6 +87,50 @@ fn strings_are_compared_exactly_and_looked_up_borrowed() {
     assert_separate::<String, str>(keys);
     assert_separate::<Arc<str>, str>(keys);
     assert_separate::<Box<str>, str>(keys);
+}
+
+/// Short text is packed into words, by loads that overlap.
+#[test]
+fn every_byte_of_a_string_of_any_length_counts_and_is_listed_again() {
+    let mut keys: Vec<String> = Vec::new();
+    for len in 0..40 {
+        keys.push("\0".repeat(len));
+        keys.extend((0..len).map(|at| "\0".repeat(at) + "\x7f" + &"\0".repeat(len - at - 1)));
+        keys.push(('0'..).take(len + 1).collect());
+    }
+    fn test<K>(keys: &[String])
+    where
+        K: Clone + Hash + Eq + Send + Sync + Borrow<str> + From<String> + 'static,
+    {
+        assert_separate::<K, str>(keys.iter().map(String::as_str));
+        let limiter: KeyedLimiter<K, _> = KeyedLimiter::new(TokenBucket::new(quota!("9999/365d")));
+        for (key, cost) in keys.iter().rev().zip(1..) {
+            assert!(limiter.check_n(key.as_str(), cost).is_allowed());
+        }
+        let listed = limiter.most_owing(usize::MAX);
+        let listed = listed.iter().map(|(key, _)| -> &str { key.borrow() });
+        assert!(listed.eq(keys.iter().map(String::as_str)));
+    }
+    test::<String>(&keys);
+    test::<Arc<str>>(&keys);
+    test::<Cow<'static, str>>(&keys);
+}
+
+/// A small key is copied into each new table, and a large one is boxed.
+#[test]
+fn keys_of_any_size_stay_apart_while_the_map_grows() {
+    fn test<const SIZE: usize>() {
+        let key = |id: u16| {
+            let mut bytes = [0; SIZE];
+            [bytes[0], bytes[SIZE - 1]] = id.to_le_bytes();
+            bytes
+        };
+        assert_separate::<[u8; SIZE], [u8; SIZE]>(&(0..20_000).map(key).collect::<Vec<_>>());
+    }
+    test::<3>();
+    test::<17>();
+    test::<48>();
+    test::<49>();
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::thread;
 /// What one thread did under a hook.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Trace {
-    /// Atomic operations of every kind, with pins and flushes.
+    /// Atomic operations of every kind, with pins, retirements and collections.
     pub steps: usize,
-    /// Compare-and-swaps of a state or a key that succeeded.
+    /// Compare-and-swaps of a state or a control word that succeeded.
     pub swaps: usize,
     /// Tables that it published, a shard's first included.
     pub tables: usize,
@@ -44,7 +44,7 @@ pub fn with_random_yields(seed: u64, body: impl FnOnce()) -> Trace {
 }
 
 pub(crate) fn step() {
-    if let Some(mut hook) = take_hook() {
+    if let Some(mut hook) = HOOK.take() {
         hook(TRACE.get().steps);
         tally(|trace| trace.steps += 1);
         HOOK.set(Some(hook));
@@ -57,16 +57,11 @@ pub(crate) fn tally(change: impl FnOnce(&mut Trace)) {
     TRACE.set(trace);
 }
 
-/// Runs `body` with no steps counted.
-pub(crate) fn unobserved(body: impl FnOnce()) {
-    let hook = take_hook();
-    body();
-    if hook.is_some() {
-        HOOK.set(hook);
-    }
-}
-
-fn take_hook() -> Option<Hook> {
-    // The collector also runs while a thread exits, when the hook may be gone.
-    HOOK.try_with(Cell::take).ok().flatten()
+/// Runs `body` with nothing counted.
+pub(crate) fn unobserved<R>(body: impl FnOnce() -> R) -> R {
+    let (hook, trace) = (HOOK.take(), TRACE.get());
+    let result = body();
+    HOOK.set(hook);
+    TRACE.set(trace);
+    result
 }

@@ -1,10 +1,11 @@
-//! tidegate's own source, compiled against two modules of this crate: a `sync` that runs a
-//! [hook] before every atomic step, and a `tuning` so small that rebuilds happen all the time.
+//! tidegate's own source, compiled against three modules of this crate: a `sync` and a `reclaim`
+//! that run a [hook] before every atomic step, and a `tuning` so small that rebuilds happen all the time.
 
 // The tests use only part of the library, and none of its features.
 #![allow(dead_code, unexpected_cfgs)]
 
 pub mod hook;
+pub mod reclaim;
 pub mod rig;
 pub mod sync;
 mod tuning;
@@ -41,7 +42,7 @@ pub use algorithm::{
 };
 pub use clock::{Clock, ManualClock};
 pub use decision::{Decision, Reason, Refusal};
-pub use keyed::{Key, KeyedLimiter, KeyedLimiterBuilder};
+pub use keyed::{BatchKey, Key, KeyedLimiter, KeyedLimiterBuilder};
 pub use limit::{Chargeable, Group, GroupDecision, Limit, Receipt, all};
 pub use limiter::Limiter;
 pub use map::{KeyRef, WhenFull};

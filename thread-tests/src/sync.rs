@@ -26,6 +26,11 @@ impl<A> Deref for Stepped<A> {
     }
 }
 
+/// Whether an `AtomicPtr<T>` is the map's link to a table.
+fn is_link<T>() -> bool {
+    std::any::type_name::<T>() == "u8"
+}
+
 macro_rules! stepped {
     ($name:ident $(<$generic:ident>)?, $inner:ty, $value:ty, $tally:ident) => {
         pub type $name$(<$generic>)? = Stepped<$inner>;
@@ -43,7 +48,7 @@ macro_rules! stepped {
                 failure: Ordering,
             ) -> Result<$value, $value> {
                 let result = (**self).compare_exchange(current, next, success, failure);
-                hook::tally(|trace| trace.$tally += usize::from(result.is_ok()));
+                hook::tally(|trace| trace.$tally += usize::from(result.is_ok() $(&& is_link::<$generic>())?));
                 result
             }
         }
@@ -57,28 +62,3 @@ stepped!(AtomicPtr<T>, std_atomic::AtomicPtr<T>, *mut T, tables);
 stepped!(AtomicWord, real::Atomic<u64>, u64, swaps);
 
 pub type Atomic<T> = Stepped<real::Atomic<T>>;
-
-pub struct Guard(real::Guard);
-
-pub fn pin() -> Guard {
-    hook::step();
-    Guard(real::pin())
-}
-
-impl Guard {
-    /// # Safety
-    /// As for crossbeam's `defer_unchecked`.
-    #[allow(unsafe_code)]
-    pub unsafe fn defer_unchecked(&self, free: impl FnOnce()) {
-        hook::step();
-        // Any thread may run it, and that must not change how many steps the thread's check takes.
-        let free = move || hook::unobserved(free);
-        // SAFETY: the caller's promise.
-        unsafe { self.0.defer_unchecked(free) }
-    }
-
-    pub fn flush(&self) {
-        hook::step();
-        self.0.flush();
-    }
-}

@@ -5,6 +5,14 @@ use crate::hook;
 pub const SLOTS_PER_GROUP: usize = 2;
 pub const KEYS_PER_SHARD: usize = 8;
 pub const GRACE_NANOS: u64 = 0;
+pub const BRANCH_BITS: u32 = 1;
+pub const SHARED_PLANS: usize = 2;
+pub const SEATS_PER_ROW: usize = 1;
+pub const SMALL_ITEMS_PER_COLLECTION: u64 = 1;
+
+pub fn keys_per_table() -> usize {
+    3
+}
 
 pub fn table_room(survivors: usize) -> usize {
     survivors + 1

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use tidegate_thread_tests::hook::with_random_yields;
 use tidegate_thread_tests::{
     Algorithm, KeyedLimiter, ManualClock, SlidingWindowCounter, SlidingWindowLog, TokenBucket,
-    WhenFull, quota, sync,
+    WhenFull, quota,
 };
 
 const THREADS: u64 = 3;
@@ -160,8 +160,6 @@ fn churn(algorithm: impl Algorithm, when_full: WhenFull, faulty: Option<Method>)
     assert_eq!(limiter.len(), 1, "{context}");
 
     drop((limiter, keys));
-    // Nothing else in this process is pinned, so each flush moves the collector on.
-    (0..tables + 3).for_each(|_| sync::pin().flush());
     let drops = register.drops();
     let wrong: Vec<_> = drops.iter().filter(|&&count| count != 1).collect();
     assert!(
@@ -171,7 +169,6 @@ fn churn(algorithm: impl Algorithm, when_full: WhenFull, faulty: Option<Method>)
     );
 }
 
-/// One test, since a thread pinned by another would hold back the drops that this one counts.
 #[test]
 fn every_key_is_dropped_exactly_once_even_if_its_methods_panic() {
     let quota = quota!("3/s");

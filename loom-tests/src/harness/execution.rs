@@ -12,7 +12,7 @@ use tidegate_model::Admission;
 use super::key::LIVE_KEYS;
 use super::subject::{AnyLimiter, AnyReceipt, Options};
 use super::{PERIOD, Race, Step, Subject, limit};
-use crate::{Decision, ManualClock, Reason, all, sync, tuning};
+use crate::{Decision, ManualClock, Reason, all, reclaim, sync, tuning};
 
 pub const START: u64 = 1000 * PERIOD;
 
@@ -95,6 +95,7 @@ struct World {
 
 pub fn run(race: &Race, subject: Subject) -> Outcome {
     tuning::SLACK.set(race.slack);
+    tuning::KEYS_PER_TABLE.set(race.keys_per_table);
     LIVE_KEYS.set(0);
     let outcome = sync::execute(race.threads.len(), race.reclaim, || observe(race, subject));
     assert_eq!(LIVE_KEYS.get(), 0, "a key was leaked");
@@ -134,7 +135,7 @@ fn observe(race: &Race, subject: Subject) -> Outcome {
         times: times(race),
         held_keys: 0,
         dropped_keys: 0,
-        freed_in_race: sync::freed_in_race() > 0,
+        freed_in_race: reclaim::freed_in_race() > 0,
     };
     for key in outcome.keys() {
         // The first shows if too little was charged, and the second if too much was.
@@ -190,11 +191,8 @@ impl World {
                 }
                 Step::Group(first, second) => {
                     let keys = [first, second];
-                    let group = all(keys
-                        .map(|key| limiter.limit(key, None))
-                        .into_iter()
-                        .collect::<Vec<_>>())
-                    .check();
+                    let [first, second] = keys.map(|key| limiter.limit(key, None));
+                    let group = all((first, second)).check();
                     for (key, &decision) in keys.into_iter().zip(group.decisions()) {
                         seen.push(match group.is_allowed() {
                             true => checked(key, 1, decision),
@@ -234,7 +232,6 @@ impl World {
                     self.clock.set(UNIX_EPOCH + Duration::from_nanos(now));
                 }
                 Step::Lag(nanos) => sync::simulate_lag(nanos),
-                Step::Collect => sync::pin().flush(),
             }
         }
         sync::simulate_lag(0);

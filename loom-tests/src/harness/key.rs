@@ -1,4 +1,4 @@
-//! A key that the map must box, and whose every use loom sees.
+//! Keys whose every use loom sees.
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -12,6 +12,29 @@ thread_local! {
     pub static LIVE_KEYS: Cell<usize> = const { Cell::new(0) };
 }
 
+/// A key that sits in its slot.
+pub struct PlainKey(UnsafeCell<u64>);
+
+const _: () = assert!(!std::mem::needs_drop::<PlainKey>() && size_of::<PlainKey>() <= 48);
+
+// SAFETY: a shared key is only read.
+unsafe impl Sync for PlainKey {}
+
+impl PlainKey {
+    /// Fails unless the key's creation happened before this.
+    fn id(&self) -> u64 {
+        // SAFETY: the id is never written.
+        self.0.with(|id| unsafe { *id })
+    }
+}
+
+impl From<u64> for PlainKey {
+    fn from(id: u64) -> Self {
+        Self(UnsafeCell::new(id))
+    }
+}
+
+/// A key that the map must box.
 // Aligned so that its box is poisoned when it is freed.
 #[repr(align(16))]
 pub struct BoxedKey {
@@ -41,25 +64,31 @@ impl From<u64> for BoxedKey {
     }
 }
 
-impl Clone for BoxedKey {
-    fn clone(&self) -> Self {
-        self.id().into()
-    }
+macro_rules! by_id {
+    ($($key:ty),*) => {$(
+        impl Clone for $key {
+            fn clone(&self) -> Self {
+                self.id().into()
+            }
+        }
+
+        impl PartialEq for $key {
+            fn eq(&self, other: &Self) -> bool {
+                self.id() == other.id()
+            }
+        }
+
+        impl Eq for $key {}
+
+        impl Hash for $key {
+            fn hash<H: Hasher>(&self, hasher: &mut H) {
+                self.id().hash(hasher);
+            }
+        }
+    )*};
 }
 
-impl PartialEq for BoxedKey {
-    fn eq(&self, other: &Self) -> bool {
-        self.id() == other.id()
-    }
-}
-
-impl Eq for BoxedKey {}
-
-impl Hash for BoxedKey {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.id().hash(hasher);
-    }
-}
+by_id!(PlainKey, BoxedKey);
 
 impl Drop for BoxedKey {
     fn drop(&mut self) {

@@ -10,7 +10,8 @@ use crate::algorithm::bucket::Position;
 use crate::cell::WordCell;
 use crate::clock::Stopwatch;
 use crate::map::{Cap, Debt, Ledger, Map};
-use crate::sync::{self, Guard, Reclaim};
+use crate::reclaim::{self, Guard, Reclaim};
+use crate::sync;
 use crate::time::Timestamp;
 use crate::{Clock, ManualClock, WhenFull};
 
@@ -20,11 +21,11 @@ struct AlwaysOwing;
 impl Ledger for AlwaysOwing {
     type Cell = WordCell<Position>;
 
-    fn has_recovered(&self, _: &Self::Cell, _: Timestamp, _: &Guard) -> bool {
+    fn has_recovered(&self, _: &Self::Cell, _: Timestamp, _: Guard<'_>) -> bool {
         false
     }
 
-    fn debt(&self, _: &Self::Cell, _: Timestamp, _: &Guard) -> Debt {
+    fn debt(&self, _: &Self::Cell, _: Timestamp, _: Guard<'_>) -> Debt {
         let (owed, lasts) = (1, Duration::MAX);
         Debt { owed, lasts }
     }
@@ -34,7 +35,7 @@ impl Ledger for AlwaysOwing {
 pub fn list_while_inserting() -> usize {
     sync::execute(2, Reclaim::AtEnd, || {
         let cap = Cap::new(10, WhenFull::default());
-        let map = Map::<BoxedKey, _>::new(AlwaysOwing, cap, Duration::ZERO, Timestamp::EPOCH);
+        let map = Map::<BoxedKey, _>::new(AlwaysOwing, cap, 0, Duration::ZERO, Timestamp::EPOCH);
         // Not dropped by a panic, as the other thread is then stopped in the middle of a call.
         let map = ManuallyDrop::new(Rc::new(map));
         let shared = Rc::downgrade(&map);
@@ -44,8 +45,8 @@ pub fn list_while_inserting() -> usize {
                 return map.most_owing(1, Timestamp::EPOCH).len();
             }
             let (key, clock) = (BoxedKey::from(1), Clock::from(ManualClock::new(UNIX_EPOCH)));
-            let (mut time, guard) = (Stopwatch::new(&clock), sync::pin());
-            let added = map.upsert(map.lookup(&key), &mut time, &guard, |_, _| Ok(()));
+            let (mut time, pin) = (Stopwatch::new(&clock), reclaim::pin());
+            let added = map.upsert(map.lookup(&key), &mut time, map.guard(&pin), |_, _| Ok(()));
             usize::from(added.is_ok())
         });
         drop(ManuallyDrop::into_inner(map));

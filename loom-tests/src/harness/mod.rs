@@ -19,7 +19,8 @@ use tidegate_model::{Limit, Model};
 pub use waiting::{Turn, Waiting};
 
 use crate::WhenFull;
-use crate::sync::{self, Reclaim};
+use crate::reclaim::Reclaim;
+use crate::sync;
 
 /// Every quota's period, in nanoseconds. A race starts at a multiple of it.
 pub const PERIOD: u64 = 120_000_000;
@@ -53,8 +54,6 @@ pub enum Step {
     Wait(u64),
     /// Makes this thread's quick readings of the clock trail by so much, as the fast clock's do.
     Lag(u64),
-    /// Lets the epoch advance, and frees what it can.
-    Collect,
 }
 
 /// Threads that race on one limiter, which is `Adjustable` if a step changes its quota. Afterwards,
@@ -68,6 +67,7 @@ pub struct Race {
     cap: Option<(usize, WhenFull)>,
     protected_key: Option<u64>,
     slack: usize,
+    keys_per_table: usize,
     reclaim: Reclaim,
     preemptions: usize,
 }
@@ -82,6 +82,7 @@ impl Race {
             cap: None,
             protected_key: None,
             slack: 0,
+            keys_per_table: usize::MAX,
             reclaim: Reclaim::AtEnd,
             preemptions: 3,
         }
@@ -112,6 +113,12 @@ impl Race {
     /// Spare places in each new table and ring. With none, each new key or entry makes it grow.
     pub fn slack(mut self, places: usize) -> Self {
         self.slack = places;
+        self
+    }
+
+    /// Splits a table in two when it is rebuilt with more than so many keys. By default none is.
+    pub fn splitting_above(mut self, keys: usize) -> Self {
+        self.keys_per_table = keys;
         self
     }
 

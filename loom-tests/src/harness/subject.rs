@@ -7,7 +7,7 @@ use std::time::Duration;
 use tidegate_model::Algorithm;
 
 use super::PERIOD;
-use super::key::BoxedKey;
+use super::key::{BoxedKey, PlainKey};
 use crate::{
     Adjustable, Decision, FixedWindow, Group, KeyedLimiter, LeakyBucket, Limit, Limiter,
     ManualClock, Quota, Receipt, SlidingWindowCounter, SlidingWindowLog, StripedLimiter,
@@ -21,7 +21,7 @@ const NO_CAP: (usize, WhenFull) = (100, WhenFull::DropLeastOwing);
 pub enum Subject {
     /// A `Limiter`. Give it one key, or for a group an odd and an even one, which get one each.
     Single(Algorithm),
-    /// A `KeyedLimiter` with integer keys.
+    /// A `KeyedLimiter` whose keys sit in their slots.
     Inline(Algorithm),
     /// A `KeyedLimiter` with boxed keys.
     Boxed(Algorithm),
@@ -53,7 +53,7 @@ impl Subject {
             ($algorithm:expr) => {
                 match self {
                     Self::Single(_) => singles($algorithm, options, clock),
-                    Self::Inline(_) => keyed::<u64>($algorithm, options, clock),
+                    Self::Inline(_) => keyed::<PlainKey>($algorithm, options, clock),
                     Self::Boxed(_) => keyed::<BoxedKey>($algorithm, options, clock),
                     Self::Striped => Box::new(StripedLimiter::with_clock(quota, clock)),
                 }
@@ -99,7 +99,7 @@ fn keyed<K: Key>(
 
 trait Key: From<u64> + Clone + Hash + Eq + Send + Sync + 'static {}
 
-impl Key for u64 {}
+impl Key for PlainKey {}
 impl Key for BoxedKey {}
 
 type OwnedKey<K, A> = crate::Key<Arc<KeyedLimiter<K, A>>, Box<K>>;

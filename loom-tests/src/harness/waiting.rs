@@ -15,7 +15,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use super::execution::START;
 use super::subject::{AnyGroup, AnyLimiter, AnyReceipt, Options};
 use super::{Subject, explore, report};
-use crate::sync::{self, Reclaim};
+use crate::reclaim::Reclaim;
+use crate::sync;
 use crate::wait::waiter::{Step, Waiter};
 use crate::{ManualClock, Queue, all, tuning};
 

@@ -30,7 +30,7 @@ pub(super) fn live_headers() -> usize {
 
 /// A value with a 64-bit code. Codes are equal exactly when values are.
 pub trait Value: Copy {
-    /// Whether each table and ring has an atomic of this type in its header, and drops it.
+    /// Whether each table, branch and ring has an atomic of this type in its header, and drops it.
     const MARKS_HEADER: bool = false;
 
     fn encode(self) -> u64;

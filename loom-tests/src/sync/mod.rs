@@ -4,16 +4,17 @@
 //! by the whole execution, and a `loom` one belongs to one of its threads.
 
 mod atomic;
-mod epoch;
 mod poison;
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
 
 pub use atomic::{Atomic, AtomicPtr, AtomicU64, AtomicU128, AtomicUsize};
-pub use epoch::{Guard, Reclaim, pin};
 pub use loom::sync::Mutex;
 pub use loom::sync::atomic::fence;
 pub use poison::Canary;
+
+use crate::reclaim::{self, Reclaim};
 
 pub const MAX_THREADS: usize = 3;
 
@@ -35,6 +36,23 @@ thread_local! {
 
 fn thread_index() -> usize {
     THREAD.with(|thread| thread.index.get())
+}
+
+/// Counted as a header, since it holds the kind of atomic that is.
+pub struct Tracked(#[expect(dead_code)] AtomicUsize);
+
+impl Default for Tracked {
+    fn default() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+}
+
+pub fn is_racing() -> bool {
+    RACING.get()
+}
+
+pub fn fence_after_swap() {
+    fence(SeqCst);
 }
 
 /// Threads start on different stripes.
@@ -60,9 +78,9 @@ pub fn execute<R>(threads: usize, reclaim: Reclaim, model: impl FnOnce() -> R) -
     THREADS.set(threads);
     RACING.set(false);
     atomic::reset();
-    epoch::start(reclaim);
+    reclaim::start(reclaim);
     let result = model();
-    epoch::finish();
+    reclaim::finish();
     assert_eq!(atomic::live_headers(), 0, "a table or a ring was leaked");
     result
 }
@@ -110,9 +128,4 @@ pub fn race<R: 'static>(work: impl Fn(usize) -> R + Clone + 'static) -> Vec<R> {
     results.extend(others.into_iter().map(|join| join()));
     RACING.set(false);
     results
-}
-
-/// How many retired tables and rings were freed while threads were racing.
-pub fn freed_in_race() -> usize {
-    epoch::FREED_IN_RACE.get()
 }

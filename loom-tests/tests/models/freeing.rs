@@ -1,11 +1,11 @@
-//! Memory freed while another thread may be reading it, under the real epoch. Each race fails
+//! Memory freed while another thread may be reading it, with the real seats and garbage. Each race fails
 //! unless some schedule frees memory before the threads end. Each has a twin that frees too soon.
 
 use tidegate_loom::harness::Algorithm::{SlidingWindowLog, TokenBucket};
-use tidegate_loom::harness::Step::{Check, CheckUnder, Collect, Wait};
+use tidegate_loom::harness::Step::{Check, CheckUnder, Wait};
 use tidegate_loom::harness::Subject::{Boxed, Single};
 use tidegate_loom::harness::{Race, SWEEP};
-use tidegate_loom::sync::Reclaim::{AtOnce, ByEpoch};
+use tidegate_loom::reclaim::Reclaim::{AtOnce, ByEpoch};
 
 use crate::{A, B};
 
@@ -13,29 +13,29 @@ fn table_is_replaced() -> Race {
     Race::new(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1)])
-        .thread([Check(B, 1), Collect])
+        .thread([Check(B, 1)])
 }
 
 fn key_is_swept() -> Race {
     Race::new(1)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Check(A, 0)])
-        .thread([Check(B, 0), Collect])
+        .thread([Check(B, 0)])
 }
 
 fn ring_is_replaced() -> Race {
     Race::new(2)
         .before([Check(A, 1)])
         .thread([Check(A, 0)])
-        .thread([Check(A, 1), Collect, Collect])
+        .thread([Check(A, 1)])
 }
 
 fn account_is_replaced() -> Race {
     Race::new(2)
         .preemptions(2)
-        .before([Check(A, 1)])
+        .before([Check(A, 1), CheckUnder(A, 1, 4)])
         .thread([Check(A, 0)])
-        .thread([CheckUnder(A, 1, 3), Collect, Collect])
+        .thread([CheckUnder(A, 1, 3)])
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod map;
 mod plans;
 mod ring;
 mod single;
+mod splitting;
 mod striped;
 mod waiting;
 
@@ -22,8 +23,7 @@ use tidegate_loom::harness::Subject::{self, Boxed, Inline, Single};
 const A: u64 = 1;
 const B: u64 = 2;
 const C: u64 = 3;
-/// As an integer key, it has a slot of its own.
-const ZERO: u64 = 0;
+const D: u64 = 4;
 
 const LOGS: [Algorithm; 2] = [SlidingWindowLog, SlidingWindowLogWithRefusals];
 
@@ -35,7 +35,7 @@ const EACH_CELL: [Subject; 3] = [
     Boxed(SlidingWindowLog),
 ];
 
-/// A word and a ring, for the longest races. Boxed keys make smaller tables.
+/// A word and a ring, for the longest races.
 const BOXED: [Subject; 2] = [Boxed(TokenBucket), Boxed(SlidingWindowLog)];
 
 /// Each kind of cell, without a map.

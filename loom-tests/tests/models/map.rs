@@ -7,7 +7,7 @@ use tidegate_loom::harness::Step::{Check, Wait};
 use tidegate_loom::harness::Subject::{Boxed, Inline};
 use tidegate_loom::harness::{RECOVERY, Race, SWEEP, explore, list_while_inserting};
 
-use crate::{A, B, BOXED, C, EACH_CELL, ZERO, every_keyed};
+use crate::{A, B, BOXED, C, EACH_CELL, every_keyed};
 
 #[test]
 fn two_first_checks_of_one_key_share_a_budget() {
@@ -23,9 +23,9 @@ fn three_first_checks_of_one_key_share_a_budget() {
         .preemptions(2)
         .slack(1)
         .before([Check(A, 1)])
-        .thread([Check(ZERO, 1)])
-        .thread([Check(ZERO, 1)])
-        .thread([Check(ZERO, 1)])
+        .thread([Check(C, 1)])
+        .thread([Check(C, 1)])
+        .thread([Check(C, 1)])
         .check([Inline(TokenBucket)]);
 }
 
@@ -51,9 +51,9 @@ fn a_check_races_growth() {
 #[test]
 fn a_peek_races_growth() {
     Race::new(2)
-        .before([Check(ZERO, 1)])
-        .thread([Check(ZERO, 0)])
-        .thread([Check(B, 1), Check(ZERO, 1)])
+        .before([Check(C, 1)])
+        .thread([Check(C, 0)])
+        .thread([Check(B, 1), Check(C, 1)])
         .check(EACH_CELL);
 }
 

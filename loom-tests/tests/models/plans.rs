@@ -1,9 +1,9 @@
 //! A key keeps what it has used while its quota changes.
 
 use tidegate_loom::WhenFull::DropLeastOwing;
-use tidegate_loom::harness::Algorithm::{SlidingWindowCounter, TokenBucket};
+use tidegate_loom::harness::Algorithm::{SlidingWindowCounter, SlidingWindowLog, TokenBucket};
 use tidegate_loom::harness::Step::{Check, CheckUnder, Peek, Reset, SetQuota, Settle, Take, Wait};
-use tidegate_loom::harness::Subject::Boxed;
+use tidegate_loom::harness::Subject::{Boxed, Single};
 use tidegate_loom::harness::{PERIOD, Race, SWEEP};
 
 use crate::{A, B, BOXED, SINGLES};
@@ -97,4 +97,32 @@ fn a_change_of_plan_races_the_dropping_of_its_key() {
         .thread([CheckUnder(A, 1, 2)])
         .thread([Check(B, 1)])
         .check(BOXED);
+}
+
+#[test]
+fn a_reset_leaves_no_ring_for_a_stalled_check_to_be_admitted_into() {
+    Race::new(1)
+        .preemptions(2)
+        .before([SetQuota(1), Check(A, 1)])
+        .thread([Check(A, 1)])
+        .thread([Wait(PERIOD / 2), Reset(A), Check(A, 1), Wait(PERIOD / 2)])
+        .check([Single(SlidingWindowLog)]);
+}
+
+#[test]
+fn a_stalled_check_does_not_move_a_key_to_a_replaced_quota() {
+    Race::new(1)
+        .before([Take(A, 1), Settle(0), SetQuota(3)])
+        .thread([Check(A, 1)])
+        .thread([SetQuota(1), Check(A, 1)])
+        .check(SINGLES);
+}
+
+#[test]
+fn a_stalled_check_does_not_spend_the_refill_of_a_replaced_quota() {
+    Race::new(2)
+        .before([Check(A, 2)])
+        .thread([Check(A, 1)])
+        .thread([SetQuota(1), Check(A, 0), Wait(PERIOD / 2)])
+        .check([Single(TokenBucket)]);
 }

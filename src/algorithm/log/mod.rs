@@ -154,7 +154,7 @@ fn last_where(
     holds: impl Fn(Entry) -> bool,
 ) -> usize {
     let (mut low, mut high) = (start, log.newest_index());
-    let mut probe = guess;
+    let (mut probe, mut stride) = (guess, 1);
     while low < high {
         probe = probe.clamp(low + 1, high);
         if holds(log.get(probe)) {
@@ -162,11 +162,10 @@ fn last_where(
         } else {
             high = probe - 1;
         }
-        // Under steady traffic the answer is the guess or just after it.
-        probe = match (guess..guess + 2).contains(&low) {
-            true => low + 1,
-            false => (low + high).div_ceil(2),
-        };
+        // Under steady traffic the answer is a little after the guess, in memory that is at hand.
+        // So the steps start small, and double until one overshoots.
+        probe = (low + stride / 2).min((low + high).div_ceil(2));
+        stride = (2 * stride).min(high + 1);
     }
     low
 }

@@ -1,36 +1,61 @@
-//! A key as one word in a table.
-//!
-//! An integer key is its own word. Any other key is boxed, and its word is:
-//!
-//! ```text
-//!  63 .... 56   55 ....... 3   2 .. 0
-//! | tag        | address      | tag   |
-//! ```
-//! The tag is part of the key's hash, and saves following most pointers to other keys. Only x86-64
-//! is known to leave the top byte of an address clear; elsewhere it belongs to the address.
-//!
-//! Which kind a key is follows from its type, so the compiler keeps one branch of each choice.
+//! A key as a table holds it. Its [`Form`] follows from its type, so the compiler keeps one branch
+//! of each choice.
 
-mod integer;
 mod text;
 
-use std::any::Any;
 use std::borrow::Borrow;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::marker::PhantomData;
+use std::mem::{self, MaybeUninit};
 use std::ptr;
 
 use ahash::RandomState;
-pub use integer::is_integer as is_inline;
-use text::{Text, is_text};
+use text::Text;
 
-const TAG_MASK: u64 = match cfg!(target_arch = "x86_64") {
-    true => 0xff00_0000_0000_0007,
-    false => 0x7,
-};
+/// The most bytes that a key takes in its slot. A pair of addresses fits.
+const MAX_SIZE: usize = 48;
+/// A group's keys start at a multiple of this.
+pub const ALIGN: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// The key itself, if it is small and has nothing to drop: an integer, an address, a UUID.
+    Plain,
+    /// A [`Text`].
+    Text,
+    /// A pointer to a [`Boxed`].
+    Boxed,
+}
+
+#[inline(always)]
+fn form<K: 'static>() -> Form {
+    if text::is_text::<K>() {
+        Form::Text
+    } else if size_of::<K>() <= MAX_SIZE && align_of::<K>() <= ALIGN && !mem::needs_drop::<K>() {
+        Form::Plain
+    } else {
+        Form::Boxed
+    }
+}
+
+/// The bytes that a key takes in its slot.
+#[inline(always)]
+pub fn size<K: 'static>() -> usize {
+    match form::<K>() {
+        Form::Plain => size_of::<K>(),
+        Form::Text => size_of::<Text>(),
+        Form::Boxed => size_of::<*mut Boxed<K>>(),
+    }
+}
+
+/// Whether `StoredKey::free` can have anything to do.
+#[inline(always)]
+pub fn owns_memory<K: 'static>() -> bool {
+    form::<K>() != Form::Plain
+}
 
 struct Boxed<K> {
-    /// Kept so that a rebuild runs none of the user's code.
+    /// Kept because a large key can be slow to hash, and to compare.
     hash: u64,
     key: K,
 }
@@ -59,12 +84,18 @@ impl<K: Borrow<Q>, Q: ?Sized> LentBy<K> for Q {
     }
 }
 
-/// A borrowed key, hashed.
+/// What is worked out from a key before it is looked up.
+#[derive(Clone, Copy)]
+pub struct Digest {
+    pub hash: u64,
+    /// Only for a key that is text.
+    text: Text,
+}
+
+/// A borrowed key, with its digest.
 pub struct Lookup<'q, Q: ?Sized> {
     pub key: &'q Q,
-    pub hash: u64,
-    /// The whole word of an inline key, or the tag of a boxed one.
-    pub pattern: u64,
+    pub digest: Digest,
 }
 
 impl<Q: ?Sized> Clone for Lookup<'_, Q> {
@@ -81,139 +112,186 @@ impl<'q, Q: ?Sized> Lookup<'q, Q> {
     where
         Q: KeyRef<K>,
     {
-        if is_inline::<K>() {
-            let pattern = integer::to_word(&key.to_owned().into());
-            let hash = hasher.hash_one(pattern);
-            return Self { key, hash, pattern };
-        }
-        let hash = match is_text::<K>() {
-            true => text::with_bytes::<K, Q, _>(key, |bytes| hash_bytes(bytes, hasher)),
-            false => hasher.hash_one(key),
+        let (hash, text) = if form::<K>() == Form::Text {
+            let text = text::with_bytes::<K, Q, _>(
+                key,
+                #[inline(always)]
+                |bytes| Text::new(bytes, hasher),
+            );
+            (text.hash(hasher), text)
+        } else {
+            (hasher.hash_one(key), Text::default())
         };
-        let pattern = tag(hash);
-        Self { key, hash, pattern }
+        let digest = Digest { hash, text };
+        Self { key, digest }
+    }
+
+    #[inline(always)]
+    pub fn hash(&self) -> u64 {
+        self.digest.hash
+    }
+}
+
+/// A key in a slot, which can be read during `'g`.
+pub struct StoredKey<'g, K>(*const u8, PhantomData<&'g K>);
+
+impl<K> Clone for StoredKey<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for StoredKey<'_, K> {}
+
+impl<'g, K: 'static> StoredKey<'g, K> {
+    /// # Safety
+    /// A `copy_to` has written `slot`, and neither the slot nor the key is freed during `'g`.
+    #[inline(always)]
+    pub unsafe fn at(slot: *const u8) -> Self {
+        Self(slot, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn is<Q: KeyRef<K> + ?Sized>(self, lookup: Lookup<'_, Q>) -> bool {
+        let Some(text) = self.text() else {
+            // SAFETY: the caller of `at` keeps the box alive.
+            let has_hash = |boxed: *mut Boxed<K>| unsafe { (*boxed).hash } == lookup.hash();
+            return self.boxed().is_none_or(has_hash) && Q::lent_by(self.key()) == lookup.key;
+        };
+        let has_bytes = |held: &[u8]| text::with_bytes::<K, Q, _>(lookup.key, |key| key == held);
+        // SAFETY: the caller of `at` keeps the text alive.
+        unsafe { lookup.digest.text.is(text, has_bytes) }
+    }
+
+    #[inline]
+    pub fn hash<Q: KeyRef<K> + ?Sized>(self, hasher: &RandomState) -> u64 {
+        match (self.text(), self.boxed()) {
+            (Some(text), _) => text.hash(hasher),
+            // SAFETY: the caller of `at` keeps the box alive.
+            (_, Some(boxed)) => unsafe { (*boxed).hash },
+            _ => hasher.hash_one(Q::lent_by(self.key())),
+        }
+    }
+
+    pub fn to_key(self) -> K
+    where
+        K: Clone,
+    {
+        match self.text() {
+            // SAFETY: the caller of `at` keeps the text alive.
+            Some(text) => unsafe { text.to_key() },
+            None => self.key().clone(),
+        }
+    }
+
+    /// Puts the key in a slot of another table. The two slots then share whatever the key owns.
+    ///
+    /// # Safety
+    /// `slot` is a place for a key, which nothing else refers to.
+    #[inline]
+    pub unsafe fn copy_to<Q: KeyRef<K> + ?Sized>(self, slot: *mut u8) {
+        // SAFETY: the caller's promise, and this slot is not the same one.
+        unsafe {
+            match form::<K>() {
+                // Its bytes will not do: it may hold an atomic or a lock that a reader is using.
+                Form::Plain => (slot.cast::<K>()).write(Q::lent_by(self.key()).to_owned().into()),
+                _ => ptr::copy_nonoverlapping(self.0, slot, size::<K>()),
+            }
+        }
     }
 
     /// # Safety
-    /// `word` is zero, or came from a `NewKey<K>` and has not been freed.
+    /// Nothing uses the key afterwards, through any slot.
+    #[inline]
+    pub unsafe fn free(self) {
+        // SAFETY: `NewKey::new` allocated either, and the caller has the last use.
+        unsafe {
+            if let Some(text) = self.text() {
+                text.free();
+            } else if let Some(boxed) = self.boxed() {
+                drop(Box::from_raw(boxed));
+            }
+        }
+    }
+
     #[inline(always)]
-    pub unsafe fn is<K: 'static>(&self, word: u64) -> bool
-    where
-        Q: KeyRef<K>,
-    {
-        if word & mask::<K>() != self.pattern {
-            return false;
+    fn text(self) -> Option<Text> {
+        // SAFETY: that is what a slot of this form holds.
+        (form::<K>() == Form::Text).then(|| unsafe { self.0.cast::<Text>().read() })
+    }
+
+    #[inline(always)]
+    fn boxed(self) -> Option<*mut Boxed<K>> {
+        // SAFETY: that is what a slot of this form holds.
+        (form::<K>() == Form::Boxed).then(|| unsafe { self.0.cast::<*mut Boxed<K>>().read() })
+    }
+
+    #[inline(always)]
+    fn key(self) -> &'g K {
+        assert!(form::<K>() != Form::Text);
+        // SAFETY: the key is in the box or else in the slot, and the caller of `at` keeps it alive.
+        unsafe {
+            self.boxed()
+                .map_or_else(|| &*self.0.cast(), |boxed| &(*boxed).key)
         }
-        if is_text::<K>() {
-            // SAFETY: the caller's promise.
-            let held = unsafe { Text::at(address(word)) };
-            return text::with_bytes::<K, Q, _>(self.key, |bytes| bytes == held.bytes());
-        }
-        // SAFETY: the caller's promise.
-        is_inline::<K>() || Q::lent_by(unsafe { &(*address::<Boxed<K>>(word)).key }) == self.key
     }
 }
 
-/// The bits of a word that a lookup's pattern gives.
-#[inline(always)]
-pub fn mask<K: 'static>() -> u64 {
-    if is_inline::<K>() { u64::MAX } else { TAG_MASK }
-}
-
-/// A key's word that is not in a table yet. Dropping it frees the key.
+/// A key that is in no table yet. Dropping it frees the key.
+#[repr(C, align(16))]
 pub struct NewKey<K: 'static> {
-    pub word: u64,
+    /// Written as for a slot. In a cell, since a plain key may hold one.
+    slot: std::cell::UnsafeCell<MaybeUninit<[u8; MAX_SIZE]>>,
     key: PhantomData<K>,
 }
+
+const _: () = assert!(align_of::<NewKey<u8>>() == ALIGN);
 
 impl<K: 'static> NewKey<K> {
     #[inline]
     pub fn new<Q: KeyRef<K> + ?Sized>(lookup: Lookup<'_, Q>) -> Self {
-        let address = if is_inline::<K>() {
-            0
-        } else if is_text::<K>() {
-            text::with_bytes::<K, Q, _>(lookup.key, Text::allocate).expose_provenance()
-        } else {
-            let boxed: Box<Boxed<K>> = Box::new(Boxed {
-                hash: lookup.hash,
-                key: lookup.key.to_owned().into(),
-            });
-            Box::into_raw(boxed).expose_provenance()
-        } as u64;
-        assert_eq!(address & TAG_MASK, 0, "the allocator uses the tag's bits");
+        let Digest { hash, text } = lookup.digest;
+        let owned = || -> K { lookup.key.to_owned().into() };
+        let mut bytes: MaybeUninit<[u8; MAX_SIZE]> = MaybeUninit::uninit();
+        let slot = bytes.as_mut_ptr();
+        // SAFETY: each form takes at most `MAX_SIZE` bytes.
+        unsafe {
+            match form::<K>() {
+                Form::Plain => slot.cast::<K>().write_unaligned(owned()),
+                Form::Text => (slot.cast::<Text>())
+                    .write_unaligned(text::with_bytes::<K, Q, _>(lookup.key, |bytes| {
+                        text.stored(bytes)
+                    })),
+                Form::Boxed => (slot.cast::<*mut Boxed<K>>())
+                    .write_unaligned(Box::into_raw(Box::new(Boxed { hash, key: owned() }))),
+            }
+        }
         Self {
-            word: address | lookup.pattern,
+            slot: bytes.into(),
             key: PhantomData,
         }
+    }
+
+    /// Puts the key in a slot. If that slot is then published, `mem::forget` this.
+    ///
+    /// # Safety
+    /// `slot` is a place for a key, which nothing else refers to.
+    #[inline]
+    pub unsafe fn copy_to(&self, slot: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { ptr::copy_nonoverlapping(self.slot.get().cast(), slot, size::<K>()) }
+    }
+
+    pub fn stored(&self) -> StoredKey<'_, K> {
+        // SAFETY: `new` wrote it as for a slot, and it is freed only with `self`.
+        unsafe { StoredKey::at(self.slot.get().cast()) }
     }
 }
 
 impl<K: 'static> Drop for NewKey<K> {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: a key that a table has taken is forgotten, not dropped.
-        unsafe { free::<K>(self.word) }
+        unsafe { self.stored().free() }
     }
-}
-
-/// # Safety
-/// `word` came from a `NewKey<K>`, and has not been freed.
-#[inline]
-pub unsafe fn hash_of<K: 'static>(word: u64, hasher: &RandomState) -> u64 {
-    if is_inline::<K>() {
-        hasher.hash_one(word)
-    } else if is_text::<K>() {
-        // SAFETY: the caller's promise.
-        hash_bytes(unsafe { Text::at(address(word)) }.bytes(), hasher)
-    } else {
-        // SAFETY: the caller's promise.
-        unsafe { (*address::<Boxed<K>>(word)).hash }
-    }
-}
-
-/// # Safety
-/// `word` came from a `NewKey<K>`, and has not been freed.
-pub unsafe fn copy<K: Clone + 'static>(word: u64) -> K {
-    let key: Box<dyn Any> = if is_inline::<K>() {
-        integer::from_word::<K>(word)
-    } else if is_text::<K>() {
-        // SAFETY: the caller's promise.
-        text::from_bytes::<K>(unsafe { Text::at(address(word)) }.bytes())
-    } else {
-        // SAFETY: the caller's promise.
-        return unsafe { &(*address::<Boxed<K>>(word)).key }.clone();
-    };
-    *key.downcast().expect("it was made as a `K`")
-}
-
-/// # Safety
-/// `word` came from a `NewKey<K>`, and nothing uses it afterwards.
-#[inline]
-pub unsafe fn free<K: 'static>(word: u64) {
-    if is_text::<K>() {
-        // SAFETY: the address came from `Text::allocate`, and the caller has the last use of it.
-        unsafe { Text::at(address(word)).free() };
-    } else if !is_inline::<K>() {
-        // SAFETY: the address came from `Box::into_raw`, and the caller has the last use of it.
-        drop(unsafe { Box::from_raw(address::<Boxed<K>>(word)) });
-    }
-}
-
-#[inline(always)]
-fn hash_bytes(bytes: &[u8], hasher: &RandomState) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    // ahash mixes the length in, so no prefix is needed.
-    hasher.write(bytes);
-    hasher.finish()
-}
-
-/// Taken from the middle of the hash, as its ends choose the shard and the slot. Never zero, so
-/// that an empty slot resembles no key.
-#[inline(always)]
-fn tag(hash: u64) -> u64 {
-    (hash.rotate_left(24) & TAG_MASK).max(1)
-}
-
-#[inline(always)]
-fn address<T>(word: u64) -> *mut T {
-    ptr::with_exposed_provenance_mut((word & !TAG_MASK) as usize)
 }

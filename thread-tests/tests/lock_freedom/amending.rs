@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use tidegate_thread_tests::hook::with_hook;
 use tidegate_thread_tests::{
     Adjustable, Algorithm, KeyedLimiter, ManualClock, Quota, Refundable, SlidingWindowCounter,
-    SlidingWindowLog, TokenBucket, all, sync,
+    SlidingWindowLog, TokenBucket, all,
 };
 
 use crate::PERIOD;
@@ -73,11 +73,7 @@ fn stop_at_every_step<A: Algorithm>(name: &str, algorithm: A, victim: fn(&World<
             if step == stop {
                 let world = Arc::clone(&shared);
                 let within_budget = move |taken| assert!(taken < STEP_BUDGET, "blocked at {stop}");
-                let rival = move || {
-                    world.rival();
-                    // Frees whatever can be, so that a sanitizer sees it if the victim needs it.
-                    (0..3).for_each(|_| sync::pin().flush());
-                };
+                let rival = move || world.rival();
                 if let Err(panic) = thread::spawn(move || with_hook(within_budget, rival)).join() {
                     resume_unwind(panic);
                 }

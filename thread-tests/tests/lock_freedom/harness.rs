@@ -8,7 +8,7 @@ use std::thread;
 
 use tidegate_thread_tests::hook::{Trace, with_hook};
 use tidegate_thread_tests::rig::{Recorder, Setup, Shape, Subject};
-use tidegate_thread_tests::{WhenFull, sync};
+use tidegate_thread_tests::WhenFull;
 
 /// For all of a rival's checks together. A thread that waits for the victim takes steps for ever.
 pub const STEP_BUDGET: usize = 5_000;
@@ -115,8 +115,6 @@ impl Race {
             (self.scenario.rival)(&recorder);
             recorder.advance(self.pause_nanos);
             (self.scenario.rival)(&recorder);
-            // Frees whatever can be, so that a sanitizer sees it if the victim still needs it.
-            (0..3).for_each(|_| sync::pin().flush());
         };
         if let Err(panic) = thread::spawn(move || with_hook(within_budget, checks)).join() {
             resume_unwind(panic);

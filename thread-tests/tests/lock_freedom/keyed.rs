@@ -7,7 +7,6 @@ use tidegate_thread_tests::rig::{Keys, Recorder, Setup, Shape};
 use crate::harness::{Scenario, stop_at_every_step};
 use crate::{LIMIT, PERIOD, SWEEP_INTERVAL};
 
-/// The integer key that has a slot of its own.
 const HOT: u64 = 0;
 const VICTIM: u64 = 1;
 const NEWCOMER: u64 = 2;
@@ -145,6 +144,32 @@ fn a_stopped_growth_stops_nobody() {
         ..ROOMY
     };
     stop_at_every_step(&SCENARIO, &roomy());
+}
+
+#[test]
+fn a_stopped_split_stops_nobody() {
+    static SCENARIO: Scenario = Scenario {
+        name: "a table's split",
+        prepare: |recorder| check_each(recorder, &[HOT, 5, 6, 7], 1),
+        reached: |trace, recorder| trace.tables >= 1 && census(recorder) == (5, 0),
+        ..ROOMY
+    };
+    stop_at_every_step(&SCENARIO, &roomy());
+}
+
+#[test]
+fn a_stopped_eviction_from_a_split_shard_stops_nobody() {
+    static SCENARIO: Scenario = Scenario {
+        name: "an eviction from a split shard",
+        prepare: |recorder| {
+            recorder.check(HOT, 6);
+            (10..16).for_each(|key| recorder.check(key, 1));
+        },
+        reached: |_, recorder| census(recorder) == (7, 1),
+        ..FULL
+    };
+    let shapes = [Keys::Inline, Keys::Boxed].map(|keys| Shape::Keyed(keys, DropLeastOwing, 7));
+    stop_at_every_step(&SCENARIO, &Setup::every_algorithm(shapes, LIMIT));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! points covered.
 
 mod amending;
+mod freeing;
 mod harness;
 mod keyed;
 mod unkeyed;

@@ -1,0 +1,86 @@
+//! A table that is split in two, and a shard that has been.
+
+use tidegate_loom::WhenFull::{DropLeastOwing, RefuseNewKeys};
+use tidegate_loom::harness::Algorithm::TokenBucket;
+use tidegate_loom::harness::Step::{Check, Wait};
+use tidegate_loom::harness::Subject::{Boxed, Inline};
+use tidegate_loom::harness::{RECOVERY, Race, SWEEP};
+
+use crate::{A, B, C, D};
+
+const E: u64 = 5;
+
+/// The third key splits the table.
+fn race(count: u64) -> Race {
+    Race::new(count).preemptions(2).splitting_above(1)
+}
+
+#[test]
+fn a_check_races_a_split() {
+    race(2)
+        .before([Check(A, 1), Check(B, 1)])
+        .thread([Check(A, 1)])
+        .thread([Check(C, 1)])
+        .check([Inline(TokenBucket), Boxed(TokenBucket)]);
+}
+
+#[test]
+fn two_threads_split_one_table() {
+    race(1)
+        .before([Check(A, 1), Check(B, 1)])
+        .thread([Check(C, 1)])
+        .thread([Check(C, 1)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn an_insert_races_the_sweep_that_empties_its_table() {
+    for key in [A, B, C] {
+        race(1)
+            .before([Check(A, 1), Check(B, 1), Check(C, 1), Wait(SWEEP)])
+            .thread([Check(key, 1)])
+            .thread([Check(D, 0)])
+            .check([Boxed(TokenBucket)]);
+    }
+}
+
+#[test]
+fn newcomers_make_room_in_each_others_tables() {
+    race(2)
+        .preemptions(1)
+        .cap(3, DropLeastOwing)
+        .protecting(A)
+        .before([Check(A, 2), Check(B, 1), Check(C, 1)])
+        .thread([Check(D, 1)])
+        .thread([Check(E, 1)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_check_races_the_dropping_of_its_key_from_another_table() {
+    for newcomer in [D, E] {
+        race(2)
+            .cap(3, DropLeastOwing)
+            .before([Check(A, 2), Check(B, 1), Check(C, 2)])
+            .thread([Check(B, 1)])
+            .thread([Check(newcomer, 1)])
+            .check([Boxed(TokenBucket)]);
+    }
+}
+
+#[test]
+fn a_strict_newcomer_is_not_refused_by_a_stale_count() {
+    race(1)
+        .cap(3, RefuseNewKeys)
+        .before([
+            Check(A, 1),
+            Check(B, 1),
+            Check(C, 1),
+            Wait(RECOVERY),
+            Check(A, 1),
+            Check(B, 1),
+        ])
+        .thread([Check(D, 1)])
+        .thread([Check(D, 1)])
+        .check([Boxed(TokenBucket)]);
+}

@@ -1,0 +1,134 @@
+//! The word that says what a group of slots holds. Every change to a group's keys is one swap of it.
+
+use std::iter;
+
+use crate::tuning::SLOTS_PER_GROUP;
+
+/// ```text
+///  63       62       58 ... 56   55 ... 48         7 ..... 0
+/// | frozen | closed | claimed   | slot 6's tag | .. | slot 0's tag |
+/// ```
+/// - `claimed` counts the slots that have been handed out, in order.
+/// - A slot's tag is zero until its key is *published*, and then is a byte of the key's hash.
+/// - A *closed* group was full, so a search goes on to the next. No more keys are published in it.
+/// - A *frozen* group's table is being replaced. Nothing in this word changes again.
+#[derive(Clone, Copy, Default)]
+pub struct Control(pub u64);
+
+/// A byte of a key's hash, which saves comparing most other keys.
+#[derive(Clone, Copy)]
+pub struct Tag(u64);
+
+/// A set of slots: the top bit of each one's byte.
+#[derive(Clone, Copy)]
+pub struct Slots(u64);
+
+const FROZEN: u64 = 1 << 63;
+const CLOSED: u64 = 1 << 62;
+const CLAIMED_SHIFT: u32 = 56;
+const CLAIMED_MASK: u64 = 7;
+/// The lowest bit of each tag.
+const ONES: u64 = (u64::MAX / 0xff) >> (64 - 8 * SLOTS_PER_GROUP);
+const TOPS: u64 = ONES << 7;
+
+const _: () = assert!(SLOTS_PER_GROUP as u64 <= CLAIMED_MASK);
+
+impl Tag {
+    /// At least two, so that `matching` cannot take an unpublished slot for a match.
+    #[inline(always)]
+    pub fn of(hash: u64) -> Self {
+        Self((hash & 0xff).max(2))
+    }
+}
+
+impl Control {
+    /// Each slot with this tag, and now and then one whose tag differs in its lowest bit. It takes
+    /// no branch, since which slot holds a key cannot be predicted.
+    #[inline(always)]
+    pub fn matching(self, tag: Tag) -> Slots {
+        let differences = self.0 ^ (tag.0 * ONES);
+        Slots(differences.wrapping_sub(ONES) & !differences & TOPS)
+    }
+
+    #[inline]
+    pub fn published(self) -> Slots {
+        let lows = TOPS - ONES;
+        Slots((((self.0 & lows) + lows) | self.0) & TOPS)
+    }
+
+    /// The slot that the next claim gets.
+    #[inline]
+    pub fn free_slot(self) -> Option<usize> {
+        Some((self.0 >> CLAIMED_SHIFT & CLAIMED_MASK) as usize).filter(|&n| n < SLOTS_PER_GROUP)
+    }
+
+    #[inline(always)]
+    pub fn is_closed(self) -> bool {
+        self.0 & CLOSED != 0
+    }
+
+    #[inline]
+    pub fn is_frozen(self) -> bool {
+        self.0 & FROZEN != 0
+    }
+
+    #[inline]
+    pub fn claim(self) -> Self {
+        Self(self.0 + (1 << CLAIMED_SHIFT))
+    }
+
+    #[inline]
+    pub fn publish(self, slot: usize, tag: Tag) -> Self {
+        Self(self.0 | tag.0 << (8 * slot))
+    }
+
+    #[inline]
+    pub fn close(self) -> Self {
+        Self(self.0 | CLOSED)
+    }
+
+    #[inline]
+    pub fn freeze(self) -> Self {
+        Self(self.0 | FROZEN)
+    }
+}
+
+impl Slots {
+    #[inline]
+    pub fn without(self, others: Self) -> Self {
+        Self(self.0 & !others.0)
+    }
+
+    /// Each is below `SLOTS_PER_GROUP`.
+    #[inline(always)]
+    pub fn iter(mut self) -> impl Iterator<Item = usize> {
+        iter::from_fn(move || {
+            let slot = (self.0 != 0).then(|| self.0.trailing_zeros() as usize / 8)?;
+            self.0 &= self.0 - 1;
+            Some(slot)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A false match on an unpublished slot would read a key that is not there.
+    #[test]
+    fn a_tag_matches_its_own_slot_and_never_an_unpublished_one() {
+        for (first, second) in (0..256).flat_map(|a| (0..256).map(move |b| (a, b))) {
+            let (first, second) = (Tag::of(first), Tag::of(second));
+            for slots in [[0, 1], [0, 2], [5, 6], [6, 3]] {
+                let control = (0..SLOTS_PER_GROUP).fold(Control::default(), |all, _| all.claim());
+                let control = control.publish(slots[0], first).publish(slots[1], second);
+                let control = control.close().freeze();
+                let matches: Vec<usize> = control.matching(first).iter().collect();
+                assert!(matches.contains(&slots[0]));
+                assert!(matches.iter().all(|slot| slots.contains(slot)));
+                let [a, b] = slots;
+                assert!(control.published().iter().eq([a.min(b), a.max(b)]));
+            }
+        }
+    }
+}

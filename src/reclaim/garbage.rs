@@ -1,0 +1,205 @@
+//! What one limiter has retired and not yet freed. Only calls on that limiter free it, so a check
+//! runs no destructor but those of its own keys.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{mem, ptr};
+
+use crossbeam_utils::CachePadded;
+
+use super::seats::{Epoch, Pin, Seats};
+use crate::sync::{AtomicPtr, AtomicU64};
+use crate::time::Timestamp;
+use crate::tuning::SMALL_ITEMS_PER_COLLECTION;
+
+const NEVER: u64 = u64::MAX;
+/// How soon to look again at garbage that a pinned thread held back.
+const RETRY_NANOS: u64 = 1_000_000;
+
+/// Whether something retired is worth a collection of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bulk {
+    Small,
+    Large,
+}
+
+pub struct Garbage {
+    seats: &'static Seats,
+    /// When the next collection is due, in Unix nanoseconds. Relaxed: it guards no data.
+    due_nanos: AtomicU64,
+    /// Apart from `due_nanos`, which checks read.
+    bins: Box<CachePadded<Bins>>,
+}
+
+struct Bins {
+    /// The newest item that is in no batch yet.
+    retired: AtomicPtr<Item>,
+    /// Relaxed: it only paces collections.
+    small_items: AtomicU64,
+    /// Null while a thread has taken it out to look at. Another thread then collects nothing, and
+    /// does not wait.
+    batch: AtomicPtr<Option<Batch>>,
+}
+
+struct Item {
+    older: *mut Item,
+    free: Box<dyn FnOnce()>,
+}
+
+/// The items that were retired by the end of an epoch. Dropping it frees them.
+struct Batch {
+    newest: *mut Item,
+    epoch: Epoch,
+}
+
+/// Proof that this thread is pinned during `'g`, and where to retire to.
+#[derive(Clone, Copy)]
+pub struct Guard<'g> {
+    garbage: Option<&'g Garbage>,
+    pin: PhantomData<&'g Pin>,
+}
+
+impl Garbage {
+    pub fn new(seats: &'static Seats) -> Self {
+        let bins = Bins {
+            retired: AtomicPtr::new(ptr::null_mut()),
+            small_items: AtomicU64::new(0),
+            batch: AtomicPtr::new(Box::into_raw(Box::new(None))),
+        };
+        Self {
+            seats,
+            due_nanos: AtomicU64::new(NEVER),
+            bins: Box::new(CachePadded::new(bins)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn guard<'g>(&'g self, _pin: &'g Pin) -> Guard<'g> {
+        Guard {
+            garbage: Some(self),
+            pin: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        now.nanos() >= self.due_nanos.load(Relaxed)
+    }
+
+    /// Call it unpinned, or the caller's own pin holds back what it has just retired.
+    #[inline(always)]
+    pub fn collect_if_due(&self, now: Timestamp) {
+        if self.is_due(now) {
+            self.collect(now);
+        }
+    }
+
+    /// Frees what no thread can be reading.
+    #[cold]
+    #[inline(never)]
+    pub fn collect(&self, now: Timestamp) {
+        let retry_nanos = now.plus(RETRY_NANOS).nanos();
+        self.due_nanos.store(retry_nanos, Relaxed);
+        // Acquire: pairs with the Release below, so the last collector's batch is visible.
+        let taken = self.bins.batch.swap(ptr::null_mut(), Acquire);
+        // SAFETY: it lives as long as `self`, and the swap gave it to this thread alone.
+        let Some(waiting) = (unsafe { taken.as_mut() }) else {
+            return;
+        };
+        let is_unread = |batch: &mut Batch| self.seats.have_left(batch.epoch);
+        let older = waiting.take_if(is_unread);
+        let mut newer: Option<Batch> = None;
+        if waiting.is_none() {
+            *waiting = self.next_batch();
+            newer = waiting.take_if(is_unread);
+        }
+        let is_clear = waiting.is_none();
+        // Release: pairs with the Acquire above.
+        self.bins.batch.store(taken, Release);
+        if is_clear && self.bins.retired.load(Relaxed).is_null() {
+            let _ = (self.due_nanos).compare_exchange(retry_nanos, NEVER, Relaxed, Relaxed);
+        }
+        // Last, because a key's destructor may be slow, or panic.
+        drop((older, newer));
+    }
+
+    fn next_batch(&self) -> Option<Batch> {
+        // Acquire: pairs with the Release in `retire`, so the items are visible, and so is the
+        // replacing of what they free.
+        let newest = self.bins.retired.swap(ptr::null_mut(), Acquire);
+        (!newest.is_null()).then(|| Batch {
+            newest,
+            epoch: self.seats.end_epoch(),
+        })
+    }
+}
+
+impl Guard<'_> {
+    /// For a call on a cell that points to nothing, which need not pay for a pin.
+    pub const UNPINNED: Self = Self {
+        garbage: None,
+        pin: PhantomData,
+    };
+
+    /// Call this before following a pointer. Once inlined, it costs nothing.
+    #[inline(always)]
+    pub fn assert_pinned(self) {
+        assert!(self.garbage.is_some());
+    }
+
+    /// Runs `free` once every thread that is pinned now has unpinned, or when the limiter goes.
+    ///
+    /// # Safety
+    /// A thread that pins from now on cannot reach what it frees, and any thread may run it at any
+    /// later time.
+    pub unsafe fn retire<'a>(self, bulk: Bulk, free: impl FnOnce() + 'a) {
+        let garbage = self.garbage.expect("only a pinned thread replaces things");
+        let free: Box<dyn FnOnce() + 'a> = Box::new(free);
+        // SAFETY: the caller promises that it may run at any later time.
+        let free: Box<dyn FnOnce()> = unsafe { mem::transmute(free) };
+        let older = ptr::null_mut();
+        let item = Box::into_raw(Box::new(Item { older, free }));
+        // Release: pairs with the Acquire in `next_batch`.
+        let _ = (garbage.bins.retired).fetch_update(Release, Relaxed, |older| {
+            // SAFETY: the item is private until the swap succeeds.
+            unsafe { (*item).older = older };
+            Some(item)
+        });
+        let completes_a_lot = || {
+            let count = garbage.bins.small_items.fetch_add(1, Relaxed) + 1;
+            count.is_multiple_of(SMALL_ITEMS_PER_COLLECTION)
+        };
+        if bulk == Bulk::Large || completes_a_lot() {
+            garbage.due_nanos.store(0, Relaxed);
+        }
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // SAFETY: a batch is dropped only when no thread can be reading what it frees.
+        unsafe { free_from(self.newest) }
+    }
+}
+
+impl Drop for Bins {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows the limiter, so no thread is reading what it retired, and none
+        // has the batch out. For the same reason the loads can be Relaxed.
+        unsafe {
+            drop(Box::from_raw(self.batch.load(Relaxed)));
+            free_from(self.retired.load(Relaxed));
+        }
+    }
+}
+
+/// # Safety
+/// The caller owns the list that starts at `newest`, and no thread is reading what it frees.
+unsafe fn free_from(mut newest: *mut Item) {
+    while !newest.is_null() {
+        // SAFETY: it came from `Box::into_raw`, and the caller owns it.
+        let item = unsafe { Box::from_raw(newest) };
+        newest = item.older;
+        (item.free)();
+    }
+}
