@@ -9,9 +9,11 @@ use std::env;
 
 use workload::{BARE, CASES, Case, Contender, PEER};
 
-const ROUNDS: usize = 301;
+const ROUNDS: usize = 101;
 /// Few enough that the scheduler seldom interrupts a turn.
-const REQUESTS: u64 = 500;
+const REQUESTS: u64 = 1_000;
+/// Untimed, before each turn, since the others have pushed its keys out of the cache.
+const WARM_UP: u64 = 10_000;
 
 /// Each contender's nanoseconds for a request.
 type Round = Vec<f64>;
@@ -50,8 +52,7 @@ fn round(contenders: &mut [Contender], number: usize) -> Round {
     let mut nanos: Round = vec![0.0; contenders.len()];
     for turn in 0..contenders.len() {
         let index = (number + turn) % contenders.len();
-        // The others have pushed its code out of the cache.
-        contenders[index].time(REQUESTS);
+        contenders[index].time(WARM_UP);
         nanos[index] = contenders[index].time(REQUESTS).as_nanos() as f64 / REQUESTS as f64;
     }
     nanos

@@ -13,7 +13,7 @@ use axum::http::{Response, StatusCode};
 use fastrand::Rng;
 use tower::{Service, ServiceExt};
 
-const CLIENTS: usize = 10_000;
+const CLIENTS: u64 = 10_000;
 
 /// A service, and the clients that call it.
 pub struct Contender {
@@ -29,13 +29,12 @@ impl Contender {
         B: HttpBody,
     {
         let mut random = Rng::with_seed(1);
-        let peers: Vec<SocketAddr> = (0..CLIENTS).map(|index| peer(index, &mut random)).collect();
-        for &peer in &peers {
-            assert_eq!(serve(&service, peer), StatusCode::OK);
+        for client in 0..CLIENTS {
+            assert_eq!(serve(&service, peer(client)), StatusCode::OK);
         }
         let send = Box::new(move |requests: u64| {
             for _ in 0..requests {
-                assert_eq!(serve(&service, peers[random.usize(..CLIENTS)]), status);
+                assert_eq!(serve(&service, peer(random.u64(..CLIENTS))), status);
             }
         });
         Self { name, send }
@@ -50,9 +49,10 @@ impl Contender {
     }
 }
 
-/// Nine in ten are IPv4.
-fn peer(index: usize, random: &mut Rng) -> SocketAddr {
-    let address: IpAddr = match index % 10 {
+/// Nine in ten are IPv4. A server has the address at hand, so it is not fetched from a table.
+fn peer(client: u64) -> SocketAddr {
+    let mut random = Rng::with_seed(client);
+    let address: IpAddr = match client % 10 {
         0 => Ipv6Addr::from_bits(1 << 125 | random.u128(..) >> 3).into(),
         _ => Ipv4Addr::from_bits(random.u32(..)).into(),
     };

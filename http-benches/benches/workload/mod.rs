@@ -10,8 +10,8 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing::get};
-use tidegate::{Quota, TokenBucket};
-use tidegate_tower::{RateLimitLayer, ResetStyle};
+use tidegate::{KeyedLimiter, Limiter, Quota, TokenBucket, all, quota};
+use tidegate_tower::{Client, RateLimitLayer, ResetStyle, Verdict};
 use tower::layer::util::Identity;
 use tower::{Layer, service_fn};
 use tower_governor::{GovernorLayer, governor::GovernorConfigBuilder};
@@ -71,10 +71,9 @@ impl Case {
             StatusCode::OK => 100_000,
             _ => 1,
         };
-        let ours = || {
-            let quota = Quota::new(1, REFILL).and_then(|quota| quota.with_burst(burst.into()));
-            RateLimitLayer::per_client(TokenBucket::new(quota.expect("it is in range")))
-        };
+        let quota = Quota::new(1, REFILL).and_then(|quota| quota.with_burst(burst.into()));
+        let bucket = || TokenBucket::new(*quota.as_ref().expect("it is in range"));
+        let ours = || RateLimitLayer::per_client(bucket());
         // Its default key is the peer's address, which is its cheapest. Its tracing is compiled out.
         let peer = || {
             let mut config = GovernorConfigBuilder::default();
@@ -92,6 +91,7 @@ impl Case {
                 "tidegate, X- Unix time",
                 ours().x_ratelimit(ResetStyle::UnixTime),
             ),
+            ("tidegate, group of two", group(bucket())),
         ];
         let (ok, status) = (StatusCode::OK, self.status);
         let mut all: Vec<Contender> = Vec::new();
@@ -125,6 +125,16 @@ impl Case {
         }
         all
     }
+}
+
+/// A limit for each client and one for all, which is more than the peer does.
+fn group(bucket: TokenBucket) -> RateLimitLayer {
+    let clients: KeyedLimiter<Client, _> = KeyedLimiter::new(bucket);
+    let global = Limiter::new(TokenBucket::new(quota!("100_000_000/s")));
+    RateLimitLayer::new(move |request| {
+        let decision = all((clients.key(&request.client()?), &global)).check();
+        Ok(Verdict::from(decision).named(["client", "global"]))
+    })
 }
 
 /// Its response has a content type, as nearly all do, so no layer pays for the map of headers.
