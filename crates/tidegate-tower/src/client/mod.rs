@@ -1,49 +1,22 @@
 //! Who sent a request.
 
 mod hops;
+mod key;
 
 use std::error::Error;
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
 use http::HeaderMap;
 use http::header::{FORWARDED, HeaderName};
 use ipnet::{IpNet, Ipv4Net};
 
+pub use key::Client;
+
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// The length of `::ffff:0:0/96`, under which IPv6 sockets show IPv4 peers.
 const MAPPED_PREFIX: u8 = 96;
-
-/// An IPv4 address or an IPv6 network, to use as a key. It is shown as `192.0.2.1` or
-/// `2001:db8::/56`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Client(Origin);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Origin {
-    V4(Ipv4Addr),
-    V6 { network: Ipv6Addr, prefix: u8 },
-}
-
-impl Client {
-    /// The IPv4 address, or the first address of the IPv6 network.
-    pub fn address(&self) -> IpAddr {
-        match self.0 {
-            Origin::V4(address) => address.into(),
-            Origin::V6 { network, .. } => network.into(),
-        }
-    }
-}
-
-impl fmt::Display for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Origin::V4(address) => address.fmt(f),
-            Origin::V6 { network, prefix } => write!(f, "{network}/{prefix}"),
-        }
-    }
-}
 
 /// The header to which trusted proxies add the address that they saw.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -123,22 +96,24 @@ impl ClientResolver {
     }
 
     /// The client behind a request with these headers, from the socket's `peer`.
+    #[inline]
     pub fn resolve(&self, peer: IpAddr, headers: &HeaderMap) -> Client {
+        let address = match self.proxies.is_empty() {
+            true => peer,
+            false => self.behind_proxies(peer, headers),
+        };
+        Client::new(address, self.ipv6_prefix)
+    }
+
+    fn behind_proxies(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = |name| headers.get_all(name).iter().rev().map(AsRef::as_ref);
-        let address = match self.header {
+        match self.header {
             _ if !self.trusts(peer) => peer,
             ProxyHeader::XForwardedFor => {
                 self.walk(peer, lines(&X_FORWARDED_FOR).flat_map(hops::listed))
             }
             ProxyHeader::Forwarded => self.walk(peer, lines(&FORWARDED).flat_map(hops::forwarded)),
-        };
-        Client(match address.to_canonical() {
-            IpAddr::V4(address) => Origin::V4(address),
-            IpAddr::V6(address) => Origin::V6 {
-                network: address & Ipv6Addr::from_bits(u128::MAX << (128 - self.ipv6_prefix)),
-                prefix: self.ipv6_prefix,
-            },
-        })
+        }
     }
 
     fn walk(&self, proxy: IpAddr, hops: impl Iterator<Item = Option<IpAddr>>) -> IpAddr {
