@@ -6,11 +6,19 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Method, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::json;
+use tidegate::Reason;
 
+use crate::prepared::Prepared;
 use crate::{Rejection, RequestHead, Verdict};
 
 const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+pub const OVER_LIMIT: &str = "the request is over a rate limit";
+const OVER_CAPACITY: &str = "the request costs more than a rate limit ever allows";
+
+// Constants are checked once, by the compiler.
+const PROBLEM_JSON: HeaderValue = HeaderValue::from_static("application/problem+json");
+const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
 const GRPC: &str = "application/grpc";
 const ESCAPED_IN_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
@@ -28,26 +36,46 @@ impl Verdict {
         if self.is_allowed() {
             return None;
         }
-        let status = StatusCode::TOO_MANY_REQUESTS;
-        let violated: Vec<&str> = self.violated().map(|policy| &*policy.name).collect();
-        let body = json!({
-            "type": QUOTA_EXCEEDED,
-            "title": status.canonical_reason(),
-            "status": status.as_u16(),
-            "detail": self.explanation(),
-            "violated-policies": violated,
-        });
-        let mut response = problem(status, &body);
+        let mut response = problem(StatusCode::TOO_MANY_REQUESTS, self.body());
         self.write_headers(response.headers_mut());
         Some(response)
     }
 
+    fn body(&self) -> Bytes {
+        let mut violated = self.violated();
+        if let (Some(only), None) = (violated.next(), violated.next())
+            && self.wait_helps()
+            && let Some(prepared) = Prepared::of(only)
+        {
+            return prepared.refusal_body.into();
+        }
+        let names = self.violated().map(|policy| &*policy.name);
+        refusal_body(self.explanation(), names).into()
+    }
+
+    fn wait_helps(&self) -> bool {
+        (self.violated()).all(|policy| policy.decision.reason() != Some(Reason::CostAboveCapacity))
+    }
+
     fn explanation(&self) -> &'static str {
-        match self.retry_after() {
-            Some(_) => "the request is over a rate limit",
-            None => "the request costs more than a rate limit ever allows",
+        match self.wait_helps() {
+            true => OVER_LIMIT,
+            false => OVER_CAPACITY,
         }
     }
+}
+
+pub fn refusal_body<'a>(detail: &str, violated: impl IntoIterator<Item = &'a str>) -> String {
+    let status = StatusCode::TOO_MANY_REQUESTS;
+    let violated: Vec<&str> = violated.into_iter().collect();
+    let body = json!({
+        "type": QUOTA_EXCEEDED,
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "detail": detail,
+        "violated-policies": violated,
+    });
+    body.to_string()
 }
 
 pub fn rejection(rejection: &Rejection) -> Response<Bytes> {
@@ -57,16 +85,16 @@ pub fn rejection(rejection: &Rejection) -> Response<Bytes> {
         "status": status.as_u16(),
         "detail": rejection.detail(),
     });
-    problem(status, &body)
+    problem(status, body.to_string().into())
 }
 
-fn problem(status: StatusCode, body: &Value) -> Response<Bytes> {
-    let mut response = Response::new(Bytes::from(body.to_string()));
+#[inline]
+fn problem(status: StatusCode, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
     *response.status_mut() = status;
-    let content_type = HeaderValue::from_static("application/problem+json");
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, content_type);
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(CONTENT_TYPE, PROBLEM_JSON);
+    headers.insert(CACHE_CONTROL, NO_STORE);
     response
 }
 

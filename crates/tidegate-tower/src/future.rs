@@ -5,32 +5,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{HeaderMap, Response};
+use http::Response;
 use pin_project_lite::pin_project;
 
-use crate::{ResetStyle, ResponseBody, Verdict};
+use crate::ResponseBody;
+use crate::stamp::Stamp;
 
 type Outcome<B, E> = Result<Response<ResponseBody<B>>, E>;
-
-/// The headers that a response is owed.
-pub(crate) struct Stamp {
-    pub verdict: Verdict,
-    pub x_ratelimit: Option<ResetStyle>,
-}
-
-impl Stamp {
-    pub fn write(&self, headers: &mut HeaderMap) {
-        self.verdict.write_ratelimit(headers);
-        if let Some(style) = self.x_ratelimit {
-            self.verdict.write_x_ratelimit(headers, style);
-        }
-    }
-
-    pub fn apply<B>(&self, mut response: Response<B>) -> Response<ResponseBody<B>> {
-        self.write(response.headers_mut());
-        response.map(ResponseBody::inner)
-    }
-}
 
 pin_project! {
     /// The future of a [`RateLimit`](crate::RateLimit) service.
@@ -72,9 +53,17 @@ impl<F, B, E> ResponseFuture<F, B, E> {
 impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F, B, E> {
     type Output = Result<Response<ResponseBody<B>>, E>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
-            Projected::Passed { inner, stamp } => inner.poll(cx).map_ok(|ok| stamp.apply(ok)),
+            Projected::Passed { inner, stamp } => {
+                // Stamped where it lies, since each move of a response copies over 100 bytes.
+                let mut polled = inner.poll(cx).map_ok(|ok| ok.map(ResponseBody::inner));
+                if let Poll::Ready(Ok(response)) = &mut polled {
+                    stamp.write(response.headers_mut());
+                }
+                polled
+            }
             Projected::Answered { response } => {
                 let response = response.take().expect("polled after it finished");
                 Poll::Ready(Ok(response.map(ResponseBody::own)))

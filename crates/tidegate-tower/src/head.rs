@@ -54,25 +54,33 @@ impl<'a> RequestHead<'a> {
 
     /// The client, by the layer's [`ClientResolver`]. It is a 500 if the server did not say who the
     /// socket's peer is.
+    #[inline]
     pub fn client(&self) -> Result<Client, Rejection> {
+        self.with_client(|client| *client)
+    }
+
+    /// Lends the client, since moving it through a `Result` costs more than finding it.
+    #[inline]
+    pub(crate) fn with_client<T>(&self, read: impl FnOnce(&Client) -> T) -> Result<T, Rejection> {
         match self.peer() {
-            Some(peer) => Ok(self.clients.resolve(peer.ip(), self.headers)),
+            Some(peer) => Ok(read(&self.clients.resolve(peer.ip(), self.headers))),
             None => Err(Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, NO_PEER)),
         }
     }
 
-    fn peer(&self) -> Option<SocketAddr> {
+    #[inline]
+    fn peer(&self) -> Option<&'a SocketAddr> {
         #[cfg(feature = "axum-08")]
         if let Some(axum::extract::ConnectInfo(peer)) = self.extensions.get() {
-            return Some(*peer);
+            return Some(peer);
         }
         #[cfg(feature = "tonic-014")]
-        if let Some(peer) =
-            (self.extensions.get()).and_then(tonic::transport::server::TcpConnectInfo::remote_addr)
+        if let Some(peer) = (self.extensions.get())
+            .and_then(|info: &tonic::transport::server::TcpConnectInfo| info.remote_addr.as_ref())
         {
             return Some(peer);
         }
-        self.extensions.get().copied()
+        self.extensions.get()
     }
 }
 

@@ -1,18 +1,20 @@
 //! A verdict as response headers.
 
-use std::cell::RefCell;
 use std::time::{Duration, SystemTime};
 
 use http::header::{Entry, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use tidegate::{Decision, Quota};
+use tidegate::Decision;
 
+use crate::fields::{self, whole_seconds, window};
+use crate::prepared::Prepared;
 use crate::verdict::{Policy, Verdict};
 
-static RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
-static POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
-static X_LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
-static X_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
-static X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+// Constants, because a map that is given a reference clones the name.
+const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const X_LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const X_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
 /// What `X-RateLimit-Reset` holds. Servers disagree, so follow what your clients expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,150 +40,118 @@ impl Verdict {
     /// Sets `X-RateLimit-Limit`, `-Remaining` and `-Reset`. They describe one policy: that which
     /// refused for longest, or else that with least left, be it one that the headers already have.
     pub fn write_x_ratelimit(&self, headers: &mut HeaderMap, style: ResetStyle) {
-        let decisions = self.policies.iter().map(|policy| policy.decision);
-        let longest_wait = |decision: &Decision| window(decision).unwrap_or(Duration::MAX);
-        let tightest = match self.is_allowed() {
-            true => decisions.min_by_key(Decision::remaining),
-            false => (decisions.filter(|each| !each.is_allowed())).max_by_key(longest_wait),
-        };
-        let Some(decision) = tightest else { return };
-        let number = |value: &HeaderValue| value.to_str().ok()?.parse::<u64>().ok();
-        let stated = headers.get(&X_REMAINING).and_then(number);
-        if stated.is_some_and(|stated| stated <= decision.remaining()) {
+        let Some(policy) = self.tightest() else {
             return;
-        }
-        let start = match style {
-            ResetStyle::UnixTime => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            ResetStyle::Seconds => Duration::ZERO,
         };
-        let wait = window(&decision).unwrap_or_else(|| decision.reset_after());
-        headers.insert(&X_LIMIT, decision.quota().burst().into());
-        headers.insert(&X_REMAINING, decision.remaining().into());
-        headers.insert(&X_RESET, whole_seconds(start.saturating_add(wait)).into());
+        let decision = &policy.decision;
+        let capacity = match Prepared::of(policy) {
+            Some(prepared) => prepared.capacity.clone(),
+            None => decision.quota().burst().into(),
+        };
+        let wait = window(decision).unwrap_or_else(|| decision.reset_after());
+        set_x_ratelimit(headers, capacity, decision.remaining(), wait, style);
+    }
+
+    fn tightest(&self) -> Option<&Policy> {
+        let wait = |decision: &Decision| window(decision).unwrap_or(Duration::MAX);
+        match &*self.policies {
+            [only] => Some(only),
+            all if self.is_allowed() => all.iter().min_by_key(|each| each.decision.remaining()),
+            _ => self.violated().max_by_key(|each| wait(&each.decision)),
+        }
     }
 
     pub(crate) fn write_ratelimit(&self, headers: &mut HeaderMap) {
-        if self.policies.is_empty() {
-            return;
-        }
-        if let Entry::Vacant(vacant) = headers.entry(&POLICY) {
-            vacant.insert(self.policy_field());
-            headers.append(&RATELIMIT, self.state_field());
-        } else {
+        if !self.policies.is_empty()
+            && !add_first_policies(headers, self.policy_field(), self.state_field())
+        {
             self.join_other_policies(headers);
         }
     }
 
     #[cold]
     fn join_other_policies(&self, headers: &mut HeaderMap) {
-        let renamed = self.clone().avoiding(|name| names_policy(headers, name));
-        headers.append(&POLICY, renamed.policy_field());
-        // Beneath another limit's refusal, a longer window would contradict its `Retry-After`.
-        if !self.is_allowed() || !headers.contains_key(RETRY_AFTER) {
-            headers.append(&RATELIMIT, renamed.state_field());
-        }
+        let mut renamed = self.clone();
+        renamed.avoid(|name| is_taken(headers, name));
+        let (quotas, states) = (renamed.policy_field(), renamed.state_field());
+        mend_later_policies(headers, quotas, states, self.is_allowed());
     }
 
-    /// It seldom differs from one response to the next, so each thread keeps its last.
     fn policy_field(&self) -> HeaderValue {
-        thread_local! {
-            static LAST: RefCell<Option<(Verdict, HeaderValue)>> = const { RefCell::new(None) };
+        if let [only] = &*self.policies
+            && let Some(prepared) = Prepared::of(only)
+        {
+            return prepared.field.clone();
         }
-        LAST.with_borrow_mut(|last| match last {
-            Some((verdict, field)) if verdict.quotas().eq(self.quotas()) => field.clone(),
-            _ => {
-                let field = list(self.policies.iter(), write_quota);
-                last.insert((self.clone(), field)).1.clone()
-            }
-        })
+        fields::quotas((self.policies.iter()).map(|each| (&*each.name, each.decision.quota())))
     }
 
-    fn quotas(&self) -> impl Iterator<Item = (&str, Quota)> {
-        (self.policies.iter()).map(|policy| (&*policy.name, policy.decision.quota()))
-    }
-
+    /// A refusal shows only the policies that refused.
     fn state_field(&self) -> HeaderValue {
-        match self.is_allowed() {
-            true => list(self.policies.iter(), write_state),
-            false => list(self.violated(), write_state),
-        }
+        let is_allowed = self.is_allowed();
+        let shown = (self.policies.iter()).filter(|each| each.decision.is_allowed() == is_allowed);
+        fields::states(shown.map(|each| (&*each.name, &each.decision)))
     }
 }
 
-/// An RFC 9651 list of names with integer parameters. No quota's figures exceed its 15 digits.
-fn list<'a>(
-    policies: impl Iterator<Item = &'a Policy>,
-    write_parameters: impl Fn(&mut Vec<u8>, &Decision),
-) -> HeaderValue {
-    thread_local! {
-        static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-    }
-    TEXT.with_borrow_mut(|text| {
-        text.clear();
-        for policy in policies {
-            if !text.is_empty() {
-                text.extend_from_slice(b", ");
-            }
-            text.push(b'"');
-            text.extend_from_slice(policy.name.as_bytes());
-            text.push(b'"');
-            write_parameters(text, &policy.decision);
-        }
-        HeaderValue::from_bytes(text).expect("names are printable")
-    })
-}
-
-fn write_quota(text: &mut Vec<u8>, decision: &Decision) {
-    let (count, seconds) = in_whole_seconds(decision.quota());
-    write_parameter(text, b'q', itoa::Buffer::new().format(count));
-    write_parameter(text, b'w', itoa::Buffer::new().format(seconds));
-}
-
-/// Draft 12 reads `a` and `w`, and drafts 8 to 11 read `r` and `t`.
-fn write_state(text: &mut Vec<u8>, decision: &Decision) {
-    let [mut remaining, mut seconds] = [itoa::Buffer::new(); 2];
-    let remaining = remaining.format(decision.remaining());
-    let seconds = window(decision).map(|window| seconds.format(whole_seconds(window)));
-    for (remaining_key, window_key) in [(b'a', b'w'), (b'r', b't')] {
-        write_parameter(text, remaining_key, remaining);
-        if let Some(seconds) = seconds {
-            write_parameter(text, window_key, seconds);
-        }
-    }
-}
-
+/// Adds both fields. If there were policies already, it adds only `quotas` and returns `false`, and
+/// [`mend_later_policies`] must follow. That is rare, so it is cheaper than looking first.
 #[inline]
-fn write_parameter(text: &mut Vec<u8>, key: u8, digits: &str) {
-    text.extend_from_slice(&[b';', key, b'=']);
-    text.extend_from_slice(digits.as_bytes());
+pub(crate) fn add_first_policies(
+    headers: &mut HeaderMap,
+    quotas: HeaderValue,
+    states: HeaderValue,
+) -> bool {
+    let is_first = !headers.append(POLICY, quotas);
+    if is_first {
+        headers.append(RATELIMIT, states);
+    }
+    is_first
 }
 
-/// How long the client must make do with what remains. For a refusal that is its wait, since
-/// `Retry-After` should not be earlier.
-fn window(decision: &Decision) -> Option<Duration> {
-    match decision.is_allowed() {
-        true => Some(decision.reset_after()),
-        false => decision.retry_after(),
+/// Replaces the last line of policies with one whose names are not [taken](is_taken).
+pub(crate) fn mend_later_policies(
+    headers: &mut HeaderMap,
+    quotas: HeaderValue,
+    states: HeaderValue,
+    is_allowed: bool,
+) {
+    if let Entry::Occupied(mut lines) = headers.entry(POLICY)
+        && let Some(last) = lines.iter_mut().next_back()
+    {
+        *last = quotas;
+    }
+    // Beneath another limit's refusal, a longer window would contradict its `Retry-After`.
+    if !is_allowed || !headers.contains_key(RETRY_AFTER) {
+        headers.append(RATELIMIT, states);
     }
 }
 
-/// Rounded up, and at least one.
-fn whole_seconds(time: Duration) -> u64 {
-    (time.as_secs() + u64::from(time.subsec_nanos() > 0)).max(1)
-}
-
-/// The quota's rate, rounded down, as a count in whole seconds: 5 in 100 ms is 50 in 1 s.
-fn in_whole_seconds(quota: Quota) -> (u64, u64) {
-    let (period, seconds) = (quota.period(), whole_seconds(quota.period()));
-    if period.subsec_nanos() == 0 {
-        return (quota.count(), seconds);
-    }
-    let scaled = u128::from(quota.count()) * Duration::from_secs(seconds).as_nanos();
-    ((scaled / period.as_nanos()) as u64, seconds)
-}
-
-fn names_policy(headers: &HeaderMap, name: &str) -> bool {
-    let lines = headers.get_all(&POLICY).iter();
+/// Whether a line of policies before the last has this name.
+pub(crate) fn is_taken(headers: &HeaderMap, name: &str) -> bool {
+    let lines = headers.get_all(POLICY).into_iter().rev().skip(1);
     (lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b'"')))
         .any(|piece| piece.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// Does nothing if the headers describe a policy that has no more left.
+pub(crate) fn set_x_ratelimit(
+    headers: &mut HeaderMap,
+    capacity: HeaderValue,
+    remaining: u64,
+    wait: Duration,
+    style: ResetStyle,
+) {
+    let number = |value: &HeaderValue| value.to_str().ok()?.parse::<u64>().ok();
+    let stated = headers.get(X_REMAINING).and_then(number);
+    if stated.is_some_and(|stated| stated <= remaining) {
+        return;
+    }
+    let start = match style {
+        ResetStyle::UnixTime => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        ResetStyle::Seconds => Duration::ZERO,
+    };
+    headers.insert(X_LIMIT, capacity);
+    headers.insert(X_REMAINING, remaining.into());
+    headers.insert(X_RESET, whole_seconds(start.saturating_add(wait)).into());
 }

@@ -11,6 +11,7 @@ use tidegate::{Algorithm, KeyedLimiter};
 use tower_layer::Layer;
 
 use crate::hold::Room;
+use crate::verdict::encoded;
 use crate::{Client, ClientResolver, RateLimit, Rejection, RequestHead, ResetStyle, Verdict};
 
 pub(crate) type Judgement = Result<Verdict, Rejection>;
@@ -46,7 +47,7 @@ impl RateLimitLayer {
     /// One in-process limit for each [`Client`].
     pub fn per_client(algorithm: impl Algorithm) -> Self {
         let limiter: KeyedLimiter<Client, _> = KeyedLimiter::new(algorithm);
-        Self::new(move |request| Ok(limiter.check(&request.client()?).into()))
+        Self::new(move |request| request.with_client(|client| limiter.check(client).into()))
     }
 
     /// Asks `judge` about each request. It checks your own limiters, so it picks the key, the cost,
@@ -124,7 +125,7 @@ impl RateLimitLayer {
     /// The policy's name in place of `default`, for verdicts that are not
     /// [named](Verdict::named).
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.name = Some(name.into());
+        self.name = Some(encoded(name.into()));
         self
     }
 

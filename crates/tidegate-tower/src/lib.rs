@@ -23,16 +23,20 @@
 mod answer;
 mod body;
 mod client;
+mod digits;
+mod fields;
 mod future;
 mod head;
 mod headers;
 mod hold;
 mod layer;
+mod prepared;
 #[cfg(feature = "redis")]
 mod redis;
 mod rejection;
 mod report;
 mod service;
+mod stamp;
 mod verdict;
 
 pub use body::ResponseBody;

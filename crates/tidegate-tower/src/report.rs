@@ -1,7 +1,9 @@
 //! Metrics and events. No label is a client's key.
 
-use metrics::{Gauge, counter, gauge};
+use metrics::{Gauge, Key, Label, Level, Metadata, counter, gauge};
 
+use crate::prepared::Prepared;
+use crate::verdict::Policy;
 use crate::{Rejection, RequestHead, Verdict};
 
 macro_rules! count {
@@ -13,8 +15,12 @@ macro_rules! count {
 pub fn passed(verdict: &Verdict) {
     match verdict.policies.is_empty() {
         true => count!("exempt"),
-        false => count!("allowed"),
+        false => allowed(),
     }
+}
+
+pub fn allowed() {
+    count!("allowed");
 }
 
 pub fn delayed(is_dry_run: bool) {
@@ -31,13 +37,34 @@ pub fn refused(request: &RequestHead<'_>, verdict: &Verdict, is_dry_run: bool) {
     }
     let client = || request.client().ok().map(tracing::field::display);
     for violated in verdict.violated() {
-        let (policy, retry_after) = (&violated.name, violated.decision.retry_after());
-        counter!("tidegate_violations_total", "policy" => policy.clone()).increment(1);
-        let (policy, retry_after) = (&**policy, retry_after.map(tracing::field::debug));
+        count_violation(violated);
+        let policy: &str = &violated.name;
+        let wait = || violated.decision.retry_after().map(tracing::field::debug);
         match is_dry_run {
-            true => tracing::info!(policy, client = client(), retry_after, "would refuse"),
-            false => tracing::debug!(policy, client = client(), retry_after, "refused"),
+            true => tracing::info!(
+                policy,
+                client = client(),
+                retry_after = wait(),
+                "would refuse"
+            ),
+            false => tracing::debug!(policy, client = client(), retry_after = wait(), "refused"),
         }
+    }
+}
+
+pub fn violations_key(policy: &str) -> Key {
+    let labels = vec![Label::new("policy", policy.to_owned())];
+    Key::from_parts("tidegate_violations_total", labels)
+}
+
+/// `counter!` would allocate and hash the label for each refusal, even with no recorder.
+fn count_violation(policy: &Policy) {
+    static METADATA: Metadata<'_> =
+        Metadata::new(module_path!(), Level::INFO, Some(module_path!()));
+    let counter = |key: &Key| metrics::with_recorder(|it| it.register_counter(key, &METADATA));
+    match Prepared::of(policy) {
+        Some(prepared) => counter(&prepared.violations).increment(1),
+        None => counter(&violations_key(&policy.name)).increment(1),
     }
 }
 

@@ -9,9 +9,9 @@ use http::{Request, Response, StatusCode};
 use tower_service::Service;
 
 use crate::answer::{self, GrpcCall};
-use crate::future::Stamp;
 use crate::hold::Hold;
-use crate::layer::{Judge, Judgement};
+use crate::layer::{Judge, Judgement, Pending};
+use crate::stamp::{Admission, Stamp};
 use crate::{RateLimitLayer, Rejection, RequestHead, ResponseBody, ResponseFuture};
 use crate::{Verdict, report};
 
@@ -43,6 +43,26 @@ impl<S> RateLimit<S> {
         self.inner = self.inner.clone();
         &self.inner
     }
+
+    #[inline(never)]
+    fn call_later<In, Out>(
+        &mut self,
+        pending: Pending,
+        request: Request<In>,
+    ) -> ResponseFuture<S::Future, Out, S::Error>
+    where
+        S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
+        In: Send + 'static,
+        Out: 'static,
+    {
+        let (layer, inner) = (self.layer.clone(), self.unready().clone());
+        ResponseFuture::waiting(async move {
+            let mut judgement = pending.await;
+            layer.give_name(&mut judgement);
+            let action = layer.act(&RequestHead::new(&request, &layer.clients), judgement);
+            carry_out(action, inner, request).await
+        })
+    }
 }
 
 impl<S, In, Out> Service<Request<In>> for RateLimit<S>
@@ -59,28 +79,28 @@ where
         self.inner.poll_ready(cx)
     }
 
+    #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let head = RequestHead::new(&request, &self.layer.clients);
-        match &self.layer.judge {
-            Judge::Now(judge) => match self.layer.act(&head, judge(&head)) {
-                Action::Pass(stamp) => ResponseFuture::passed(self.inner.call(request), stamp),
-                Action::Answer(response) => {
-                    self.unready();
-                    ResponseFuture::answered(response)
-                }
-                action => {
-                    ResponseFuture::waiting(carry_out(action, self.unready().clone(), request))
-                }
-            },
-            Judge::Later(judge) => {
-                let (pending, layer, inner) =
-                    (judge(&head), self.layer.clone(), self.unready().clone());
-                ResponseFuture::waiting(async move {
-                    let judgement = pending.await;
-                    let action = layer.act(&RequestHead::new(&request, &layer.clients), judgement);
-                    carry_out(action, inner, request).await
-                })
+        let mut judgement = match &self.layer.judge {
+            Judge::Now(judge) => judge(&head),
+            Judge::Later(judge) => return self.call_later(judge(&head), request),
+        };
+        self.layer.give_name(&mut judgement);
+        if let Ok(verdict) = &judgement
+            && let Some(admission) = Admission::of(verdict)
+        {
+            report::allowed();
+            let stamp = Stamp::admitting(admission, self.layer.x_ratelimit);
+            return ResponseFuture::passed(self.inner.call(request), stamp);
+        }
+        match self.layer.act(&head, judgement) {
+            Action::Pass(stamp) => ResponseFuture::passed(self.inner.call(request), stamp),
+            Action::Answer(response) => {
+                self.unready();
+                ResponseFuture::answered(response)
             }
+            action => ResponseFuture::waiting(carry_out(action, self.unready().clone(), request)),
         }
     }
 }
@@ -102,15 +122,23 @@ where
         }
     };
     poll_fn(|cx| inner.poll_ready(cx)).await?;
-    Ok(stamp.apply(inner.call(request).await?))
+    let mut response = inner.call(request).await?;
+    stamp.write(response.headers_mut());
+    Ok(response.map(ResponseBody::inner))
 }
 
 impl RateLimitLayer {
+    #[inline]
+    fn give_name(&self, judgement: &mut Judgement) {
+        if let (Some(name), Ok(verdict)) = (&self.name, judgement) {
+            verdict.name_if_unnamed(name);
+        }
+    }
+
     fn act(&self, request: &RequestHead<'_>, judgement: Judgement) -> Action {
-        let verdict = match (judgement, &self.name) {
-            (Ok(verdict), Some(name)) => verdict.or_named(name),
-            (Ok(verdict), None) => verdict,
-            (Err(rejection), _) => {
+        let verdict = match judgement {
+            Ok(verdict) => verdict,
+            Err(rejection) => {
                 report::rejected(&rejection, self.is_dry_run);
                 return match self.is_dry_run {
                     true => Action::Pass(self.stamp(Verdict::exempt())),
@@ -164,10 +192,7 @@ impl RateLimitLayer {
     }
 
     fn stamp(&self, verdict: Verdict) -> Stamp {
-        Stamp {
-            verdict,
-            x_ratelimit: self.x_ratelimit,
-        }
+        Stamp::new(verdict, self.x_ratelimit)
     }
 }
 

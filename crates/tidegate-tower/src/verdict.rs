@@ -1,6 +1,7 @@
 //! Decisions, under the names that HTTP gives them.
 
 use std::borrow::Cow;
+use std::mem;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -60,10 +61,12 @@ impl Verdict {
             policy.name = encoded(name.into());
         }
         self.is_named = true;
-        self.avoiding(|_| false)
+        self.avoid(|_| false);
+        self
     }
 
     /// Whether the request may go ahead.
+    #[inline]
     pub fn is_allowed(&self) -> bool {
         self.violated().next().is_none()
     }
@@ -71,6 +74,9 @@ impl Verdict {
     /// The longest wait among the policies that refused. `None` when the request was allowed, and
     /// when no wait will help.
     pub fn retry_after(&self) -> Option<Duration> {
+        if let [only] = &*self.policies {
+            return only.decision.retry_after();
+        }
         let waits = self.violated().map(|policy| policy.decision.retry_after());
         waits.max_by_key(|wait| wait.unwrap_or(Duration::MAX))?
     }
@@ -86,44 +92,64 @@ impl Verdict {
         (self.policies.iter()).map(|policy| (&*policy.name, policy.decision))
     }
 
+    #[inline]
     pub(crate) fn violated(&self) -> impl Iterator<Item = &Policy> {
         (self.policies.iter()).filter(|policy| !policy.decision.is_allowed())
     }
 
-    /// Gives `name` to the policies of a verdict that has not been named.
+    /// Gives `name`, which is [`encoded`], to the policies of a verdict that has not been named.
     #[allow(clippy::ptr_arg, reason = "cloning a borrowed name allocates nothing")]
-    pub(crate) fn or_named(self, name: &Cow<'static, str>) -> Self {
-        match self.is_named {
-            true => self,
-            false => self.named(std::iter::repeat_with(|| name.clone())),
+    pub(crate) fn name_if_unnamed(&mut self, name: &Cow<'static, str>) {
+        if mem::replace(&mut self.is_named, true) {
+            return;
+        }
+        for policy in &mut self.policies {
+            policy.name = name.clone();
+        }
+        if self.policies.len() > 1 {
+            self.avoid(|_| false);
         }
     }
 
     /// Numbers each name that is taken, or that an earlier policy has. Letter case does not count.
-    pub(crate) fn avoiding(mut self, is_taken: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn avoid(&mut self, is_taken: impl Fn(&str) -> bool) {
         for index in 0..self.policies.len() {
             let (earlier, rest) = self.policies.split_at_mut(index);
-            let is_free = |name: &str| {
-                !is_taken(name)
-                    && !(earlier.iter()).any(|each| each.name.eq_ignore_ascii_case(name))
+            let is_taken = |name: &str| {
+                is_taken(name) || (earlier.iter()).any(|each| each.name.eq_ignore_ascii_case(name))
             };
-            let name = &mut rest[0].name;
-            if !is_free(name) {
-                let mut numbered = (2_u64..).map(|number| format!("{name}-{number}"));
-                let free = numbered.find(|name| is_free(name));
-                *name = free.expect("there are more numbers than names").into();
+            if let Some(free) = free_name(&rest[0].name, is_taken) {
+                rest[0].name = free.into();
             }
         }
-        self
     }
 }
 
-fn encoded(name: Cow<'static, str>) -> Cow<'static, str> {
+/// `name` with the first number that makes it free, or `None` if it is free as it is.
+pub(crate) fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> Option<String> {
+    if !is_taken(name) {
+        return None;
+    }
+    let mut numbered = (2_u64..).map(|number| format!("{name}-{number}"));
+    numbered.find(|name| !is_taken(name))
+}
+
+pub(crate) fn encoded(name: Cow<'static, str>) -> Cow<'static, str> {
     match utf8_percent_encode(&name, ESCAPED).into() {
         Cow::Owned(encoded) => encoded.into(),
         // A name of one escaped byte is borrowed too, from a table.
         Cow::Borrowed(encoded) if encoded != name => encoded.to_owned().into(),
         Cow::Borrowed(_) => name,
+    }
+}
+
+/// The name of a group's second or later policy. The first few cost no allocation.
+fn default_name(number: usize) -> Cow<'static, str> {
+    match number {
+        2 => "default-2".into(),
+        3 => "default-3".into(),
+        4 => "default-4".into(),
+        _ => format!("{DEFAULT_NAME}-{number}").into(),
     }
 }
 
@@ -147,7 +173,7 @@ impl<D: AsRef<[Decision]>> From<GroupDecision<D>> for Verdict {
         let numbered = |(number, &decision)| match number {
             1_usize => Policy::from(decision),
             _ => Policy {
-                name: format!("{DEFAULT_NAME}-{number}").into(),
+                name: default_name(number),
                 decision,
             },
         };

@@ -127,3 +127,52 @@ async fn name_given_by_the_closure_beats_that_of_the_layer() {
         r#""default";q=1;w=3600"#
     );
 }
+
+#[tokio::test]
+async fn more_policies_than_are_prepared_all_get_their_own_text() {
+    for count in 1..=600_u64 {
+        // Some names are too long to be prepared, or to be formatted on the stack.
+        let name = format!("{count}{}", "n".repeat(count as usize % 300));
+        let quota = format!("{count}/h burst 1").parse().unwrap();
+        let limiter = Limiter::with_clock(TokenBucket::new(quota), crate::stopped_clock());
+        let layer = RateLimitLayer::new(move |_| Ok(limiter.check().into()));
+        let layer = layer.name(name.clone()).x_ratelimit(ResetStyle::Seconds);
+        let wait = 3600_u64.div_ceil(count);
+        for status in [200, 429] {
+            let response = send(&layer, get("/")).await;
+            assert_eq!(response.status(), status);
+            let headers = response.headers();
+            assert_eq!(
+                headers["ratelimit-policy"],
+                format!(r#""{name}";q={count};w=3600"#)
+            );
+            assert_eq!(
+                headers["ratelimit"],
+                format!(r#""{name}";a=0;w={wait};r=0;t={wait}"#)
+            );
+            assert_eq!(headers["x-ratelimit-limit"], "1");
+            assert_eq!(headers["x-ratelimit-reset"], wait.to_string());
+            if status == 429 {
+                assert_eq!(
+                    json(&response)["violated-policies"],
+                    serde_json::json!([name])
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn refusal_says_whether_a_wait_helps() {
+    let limiter = Limiter::new(TokenBucket::new(quota!("1/h")));
+    assert!(limiter.check().is_allowed());
+    let layer = RateLimitLayer::new(move |request| {
+        Ok(limiter.check_n(request.uri().path().len() as u64).into())
+    });
+    for (path, detail) in [
+        ("/", "the request is over a rate limit"),
+        ("/2", "the request costs more than a rate limit ever allows"),
+    ] {
+        assert_eq!(json(&send(&layer, get(path)).await)["detail"], detail);
+    }
+}

@@ -1,0 +1,106 @@
+//! The headers that a response is owed, kept while the service works on it.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+
+use crate::fields::{self, State};
+use crate::prepared::Prepared;
+use crate::verdict::free_name;
+use crate::{ResetStyle, Verdict, headers};
+
+/// It is small, because servers move a response's future several times.
+pub struct Stamp {
+    owed: Owed,
+    x_ratelimit: Option<ResetStyle>,
+}
+
+enum Owed {
+    Nothing,
+    Admission(Admission),
+    Verdict(Box<Verdict>),
+}
+
+/// The usual verdict, cut down to the figures that its headers show.
+#[derive(Clone, Copy)]
+pub struct Admission {
+    policy: &'static Prepared,
+    remaining: u64,
+    reset_after: Duration,
+}
+
+impl Stamp {
+    pub fn new(verdict: Verdict, x_ratelimit: Option<ResetStyle>) -> Self {
+        let owed = match verdict.policies.is_empty() {
+            true => Owed::Nothing,
+            false => Owed::Verdict(Box::new(verdict)),
+        };
+        Self { owed, x_ratelimit }
+    }
+
+    #[inline]
+    pub fn admitting(admission: Admission, x_ratelimit: Option<ResetStyle>) -> Self {
+        let owed = Owed::Admission(admission);
+        Self { owed, x_ratelimit }
+    }
+
+    pub fn write(&self, headers: &mut HeaderMap) {
+        match &self.owed {
+            Owed::Nothing => {}
+            Owed::Admission(admission) => admission.write(headers, self.x_ratelimit),
+            Owed::Verdict(verdict) => {
+                verdict.write_ratelimit(headers);
+                if let Some(style) = self.x_ratelimit {
+                    verdict.write_x_ratelimit(headers, style);
+                }
+            }
+        }
+    }
+}
+
+impl Admission {
+    /// `Some` if the verdict has one policy, which lets the request pass with no delay.
+    #[inline]
+    pub fn of(verdict: &Verdict) -> Option<Self> {
+        let [only] = &*verdict.policies else {
+            return None;
+        };
+        let decision = &only.decision;
+        if !decision.is_allowed() || !decision.delay().is_zero() {
+            return None;
+        }
+        Some(Self {
+            remaining: decision.remaining(),
+            reset_after: decision.reset_after(),
+            policy: Prepared::of(only)?,
+        })
+    }
+
+    #[inline]
+    fn write(&self, headers: &mut HeaderMap, x_ratelimit: Option<ResetStyle>) {
+        let policy = self.policy;
+        let states = fields::states([self.state(&policy.name)].into_iter());
+        if !headers::add_first_policies(headers, policy.field.clone(), states) {
+            self.join_other_policies(headers);
+        }
+        if let Some(style) = x_ratelimit {
+            let capacity = policy.capacity.clone();
+            headers::set_x_ratelimit(headers, capacity, self.remaining, self.reset_after, style);
+        }
+    }
+
+    #[cold]
+    fn join_other_policies(&self, headers: &mut HeaderMap) {
+        let renamed = free_name(&self.policy.name, |name| headers::is_taken(headers, name));
+        let name: &str = renamed.as_deref().unwrap_or(&self.policy.name);
+        let quotas = fields::quotas([(name, self.policy.quota)].into_iter());
+        let states = fields::states([self.state(name)].into_iter());
+        headers::mend_later_policies(headers, quotas, states, true);
+    }
+
+    #[inline]
+    fn state<'a>(&self, name: &'a str) -> (&'a str, State) {
+        let (remaining, window) = (self.remaining, Some(self.reset_after));
+        (name, State { remaining, window })
+    }
+}
