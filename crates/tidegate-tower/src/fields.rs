@@ -37,7 +37,7 @@ pub fn quotas<'a>(policies: impl Iterator<Item = (&'a str, Quota)> + Clone) -> H
 }
 
 /// `RateLimit`.
-#[inline]
+#[inline(always)]
 pub fn states<'a>(
     policies: impl Iterator<Item = (&'a str, impl Into<State>)> + Clone,
 ) -> HeaderValue {
@@ -56,7 +56,7 @@ pub fn states<'a>(
 }
 
 /// An RFC 9651 list of names with integer parameters. No quota's figures exceed its 15 digits.
-#[inline]
+#[inline(always)]
 fn list<'a, T>(
     policies: impl Iterator<Item = (&'a str, T)> + Clone,
     write_parameters: impl Fn(&mut Text<'_>, T),

@@ -63,7 +63,7 @@ impl Verdict {
 
     pub(crate) fn write_ratelimit(&self, headers: &mut HeaderMap) {
         if !self.policies.is_empty()
-            && !add_first_policies(headers, self.policy_field(), self.state_field())
+            && !add_first_policies(headers, self.policy_field(), || self.state_field())
         {
             self.join_other_policies(headers);
         }
@@ -100,11 +100,11 @@ impl Verdict {
 pub(crate) fn add_first_policies(
     headers: &mut HeaderMap,
     quotas: HeaderValue,
-    states: HeaderValue,
+    states: impl FnOnce() -> HeaderValue,
 ) -> bool {
     let is_first = !headers.append(POLICY, quotas);
     if is_first {
-        headers.append(RATELIMIT, states);
+        headers.append(RATELIMIT, states());
     }
     is_first
 }

@@ -79,7 +79,7 @@ impl Admission {
     #[inline]
     fn write(&self, headers: &mut HeaderMap, x_ratelimit: Option<ResetStyle>) {
         let policy = self.policy;
-        let states = fields::states([self.state(&policy.name)].into_iter());
+        let states = || fields::states([self.state(&policy.name)].into_iter());
         if !headers::add_first_policies(headers, policy.field.clone(), states) {
             self.join_other_policies(headers);
         }

@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// Stands for the prefix of an IPv4 address. No IPv6 network has it.
 const IPV4: u8 = 0;
+/// The first 96 bits of an IPv4 address as an IPv6 socket shows it.
+const MAPPED: u128 = 0xffff;
 
 /// An IPv4 address or an IPv6 network, to use as a key. It is shown as `192.0.2.1` or
 /// `2001:db8::/56`.
@@ -29,8 +31,12 @@ impl Client {
     /// `ipv6_prefix` is from 1 to 128.
     #[inline]
     pub(super) fn new(address: IpAddr, ipv6_prefix: u8) -> Self {
-        let (bits, prefix): (u128, u8) = match address.to_canonical() {
+        let (bits, prefix): (u128, u8) = match address {
             IpAddr::V4(address) => (address.to_bits().into(), IPV4),
+            // `to_canonical` would copy the address through memory, a byte out of line.
+            IpAddr::V6(address) if address.to_bits() >> 32 == MAPPED => {
+                (address.to_bits() & u128::from(u32::MAX), IPV4)
+            }
             IpAddr::V6(address) => {
                 let mask = u128::MAX << (128 - ipv6_prefix);
                 (address.to_bits() & mask, ipv6_prefix)

@@ -98,22 +98,22 @@ impl ClientResolver {
     /// The client behind a request with these headers, from the socket's `peer`.
     #[inline]
     pub fn resolve(&self, peer: IpAddr, headers: &HeaderMap) -> Client {
-        let address = match self.proxies.is_empty() {
-            true => peer,
+        match self.proxies.is_empty() {
+            true => Client::new(peer, self.ipv6_prefix),
             false => self.behind_proxies(peer, headers),
-        };
-        Client::new(address, self.ipv6_prefix)
+        }
     }
 
-    fn behind_proxies(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    fn behind_proxies(&self, peer: IpAddr, headers: &HeaderMap) -> Client {
         let lines = |name| headers.get_all(name).iter().rev().map(AsRef::as_ref);
-        match self.header {
+        let address = match self.header {
             _ if !self.trusts(peer) => peer,
             ProxyHeader::XForwardedFor => {
                 self.walk(peer, lines(&X_FORWARDED_FOR).flat_map(hops::listed))
             }
             ProxyHeader::Forwarded => self.walk(peer, lines(&FORWARDED).flat_map(hops::forwarded)),
-        }
+        };
+        Client::new(address, self.ipv6_prefix)
     }
 
     fn walk(&self, proxy: IpAddr, hops: impl Iterator<Item = Option<IpAddr>>) -> IpAddr {
