@@ -7,26 +7,47 @@ acq_rel=std::sync::atomic::Ordering::AcqRel
 # Every Acquire, Release and fence.
 fault word-load cell/word.rs 'load(&self.0, Acquire)' "load(&self.0, $relaxed)" \
   plans::a_check_races_the_change_of_its_plan
-fault word-replace cell/word.rs 'next.to_bits(), Release)' "next.to_bits(), $relaxed)" \
+fault word-replace cell/word.rs 'current, next, Release)' "current, next, $relaxed)" \
   plans::a_check_races_the_change_of_its_plan
-fault table-load map/shard.rs 'table.load(Acquire)' "table.load($relaxed)" \
+fault table-load map/tree.rs 'node.load(Acquire)' "node.load($relaxed)" \
   map::two_first_checks_of_one_key_share_a_budget
-fault table-publish map/shard.rs 'into_raw(), Release,' "into_raw(), $relaxed," \
+fault table-publish map/tree.rs 'next.0, Release,' "next.0, $relaxed," \
   map::two_first_checks_of_one_key_share_a_budget
-fault len-load map/table.rs 'len.load(Acquire)' "len.load($relaxed)" \
+fault len-load map/tally.rs 'len.load(Acquire)' "len.load($relaxed)" \
   cap::strict_key_is_not_crowded_out_by_itself
-fault len-add map/table.rs 'fetch_add(1, Release)' "fetch_add(1, $relaxed)" \
+fault len-add map/tally.rs 'as usize, Release)' "as usize, $relaxed)" \
   cap::strict_key_is_not_crowded_out_by_itself
-fault key-find map/table.rs 'keys[slot].load(Acquire)' "keys[slot].load($relaxed)" \
-  map::two_first_checks_of_one_key_share_a_budget
-fault key-probe map/table.rs 'mut word = key.load(Acquire)' "mut word = key.load($relaxed)" \
-  map::two_first_checks_of_one_key_share_a_budget
-fault key-claim map/table.rs 'ours, Release, Acquire)' "ours, $relaxed, Acquire)" \
-  map::two_first_checks_of_one_key_share_a_budget
-fault key-claim-lost map/table.rs 'ours, Release, Acquire)' "ours, Release, $relaxed)" \
-  map::two_first_checks_of_one_key_share_a_budget
-fault key-copy map/table.rs 'let word = key.load(Acquire)' "let word = key.load($relaxed)" \
-  map::a_walk_reads_a_key_whose_first_check_is_under_way
+fault control-load map/group.rs 'control.load(Acquire)' "control.load($relaxed)" \
+  slots::a_search_reads_only_published_keys
+fault control-swap map/group.rs 'next.0, Release, Acquire)' "next.0, $relaxed, Acquire)" \
+  slots::a_search_reads_only_published_keys
+fault control-swap-lost map/group.rs 'next.0, Release, Acquire)' "next.0, Release, $relaxed)" \
+  slots::two_claims_in_one_group_publish_a_key_once
+fault spare-offer map/table.rs 'spare, Release, Relaxed)' 'spare, Relaxed, Relaxed)' \
+  slots::a_spare_races_the_freezing_of_its_table
+fault spare-load map/table.rs 'spare.load(Acquire)' 'spare.load(Relaxed)' \
+  slots::a_spare_races_the_freezing_of_its_table
+fault epoch-end reclaim/seats.rs 'fetch_add(1, Release)' 'fetch_add(1, Relaxed)' \
+  seats::nothing_is_freed_under_a_reader
+fault pin-fence reclaim/seats.rs 'sync::fence_after_swap();' '' \
+  seats::nothing_is_freed_under_a_reader
+fault scan-fence reclaim/seats.rs 'fence(SeqCst);' '' seats::nothing_is_freed_under_a_reader
+fault seat-load reclaim/seats.rs 'seat.load(Acquire)' 'seat.load(Relaxed)' \
+  seats::nothing_is_freed_under_a_reader
+fault seat-leave reclaim/seats.rs 'store(FREE, Release)' 'store(FREE, Relaxed)' \
+  seats::nothing_is_freed_under_a_reader
+fault row-load reclaim/seats.rs 'next.load(Acquire)' 'next.load(Relaxed)' \
+  seats::readers_share_a_seat_or_add_one
+fault row-add reclaim/seats.rs 'row, Release, Relaxed)' 'row, Relaxed, Relaxed)' \
+  seats::readers_share_a_seat_or_add_one
+fault retire reclaim/garbage.rs 'fetch_update(Release,' 'fetch_update(Relaxed,' \
+  seats::one_thread_frees_what_another_retired
+fault retired-take reclaim/garbage.rs 'retired.swap(ptr::null_mut(), Acquire)' \
+  'retired.swap(ptr::null_mut(), Relaxed)' seats::one_thread_frees_what_another_retired
+fault batch-take reclaim/garbage.rs 'batch.swap(ptr::null_mut(), Acquire)' \
+  'batch.swap(ptr::null_mut(), Relaxed)' seats::two_collectors_hand_a_waiting_batch_over
+fault batch-return reclaim/garbage.rs 'store(taken, Release)' 'store(taken, Relaxed)' \
+  seats::two_collectors_hand_a_waiting_batch_over
 fault clock-load clock/manual.rs 'load(Acquire)' "load($relaxed)" \
   amendments::a_stalled_reset_is_not_lost
 fault clock-move clock/manual.rs 'fetch_update(Release,' "fetch_update($relaxed," \
@@ -37,21 +58,65 @@ fault listen-fence wait/bell.rs $'fence(SeqCst);\n        Listener' "fence($acq_
   waiting::a_refund_wakes_a_waiter_that_is_going_to_sleep
 
 # A compare-and-swap turned into a store.
-fault word-store cell/word.rs 'Bits::swap_if(&self.0, current.to_bits(), next.to_bits(), Release)' \
-  'while !Bits::swap_if(&self.0, self.bits(), next.to_bits(), Release) {} true' \
+fault word-store cell/word.rs 'publish(&self.0, current.to_bits(), next.to_bits())' \
+  'while !publish(&self.0, self.bits(), next.to_bits()) {} true' \
   amendments::each_amendment_races_a_check
-fault key-store map/table.rs 'key.compare_exchange(EMPTY, ours, Release, Acquire)' \
-  'Ok::<_, u64>(key.store(ours, Release))' map::two_first_checks_of_one_key_share_a_budget
+fault seat-shared reclaim/seats.rs '(self.seat.compare_exchange(FREE, epoch, SeqCst, Relaxed)).ok()?;' \
+  'self.seat.store(epoch, SeqCst);' seats::readers_share_a_seat_or_add_one
+fault plan-overwritten cell/pointer.rs 'self.cell.0.replace(Address(0),' \
+  'self.cell.0.replace(self.cell.0.inspect().0,' plans::two_first_checks_of_one_key_bring_two_plans
+fault lost-plan-place-kept rule/plans.rs 'None => loaded.replace(Box::new(rule()), Bulk::Small),' \
+  'None => return loaded.replace(Box::new(rule()), Bulk::Small) | true,' \
+  plans::two_new_plans_race_for_the_last_place
+fault lost-swap-counted limit/glance.rs 'is_some_and(Swap::commit)' 'map(Swap::commit).is_some()' \
+  groups::a_swap_worked_out_beforehand_races_a_check
+
+# A step left out of an insert, a split or a collection.
+fault published-unsearched map/group.rs 'if let Some(cell) = self.search(candidates, lookup) {' \
+  'if let Some(cell) = self.search(candidates, lookup).filter(|_| claimed.is_none()) {' \
+  slots::two_claims_in_one_group_publish_a_key_once
+fault claim-not-voided map/group.rs '} else if control.is_closed() {' \
+  '} else if control.is_closed() && claimed.is_none() {' slots::a_key_is_not_published_in_two_groups
+fault no-spare map/table.rs 'self.offer_spare(new_key.unwrap_or_else(|| NewKey::new(lookup)));' '' \
+  slots::a_key_that_voids_every_claim_becomes_the_spare
+fault stale-count-trusted map/evict.rs '(leaf.depth == 0 || is_full(recount()))' \
+  '(true || is_full(recount()))' splitting::a_strict_newcomer_is_not_refused_by_a_stale_count
+fault room-elsewhere-unseen map/strict.rs 'if leaf.depth > 0 &&' 'if false &&' \
+  splitting::a_strict_newcomer_finds_the_room_that_another_has_made
+fault no-second-look reclaim/garbage.rs 'if waiting.is_some() {' 'if false {' \
+  seats::nothing_is_freed_under_a_reader
+fault own-epoch-freed reclaim/seats.rs '> epoch.0' '>= epoch.0' seats::nothing_is_freed_under_a_reader
 
 # A skipped freeze or seal.
-fault table-not-frozen map/rebuild.rs 'old.freeze();' '' amendments::each_amendment_races_growth
+fault table-not-frozen map/rebuild.rs 'table.freeze();' '' amendments::each_amendment_races_growth
+fault split-table-not-frozen map/rebuild.rs 'table.freeze();' '' splitting::a_check_races_a_split
+fault swept-table-not-frozen map/rebuild.rs 'leaf.table.into_iter().for_each(Table::freeze);' '' \
+  map::a_check_races_the_sweep_of_its_key
+fault other-table-not-frozen map/evict.rs 'table.freeze();' '' \
+  splitting::a_check_races_the_dropping_of_its_key_from_another_table
+fault spare-after-freeze map/table.rs 'ptr::null_mut(), Self::no_spare(),' 'ptr::null_mut(), ptr::null_mut(),' \
+  slots::a_spare_races_the_freezing_of_its_table
+fault compact-state-not-frozen rule/account.rs 'self.state.freeze();' '' \
+  plans::a_check_of_a_compact_key_races_growth
+fault compacted-account-left-open rule/adjustable.rs 'R::close(&account.state, guard);' '' \
+  plans::a_check_races_the_rebuild_that_makes_its_key_compact
+fault reset-leaves-ring-open rule/log.rs 'while !cell.inspect(guard).entries.seal() {}' '' \
+  plans::a_reset_leaves_no_ring_for_a_stalled_check_to_be_admitted_into
+fault surplus-not-followed rule/adjustable.rs 'next.history.surplus.follow(verdict);' '' \
+  plans::two_checks_race_under_a_surplus
 fault ring-not-sealed cell/ring_cell.rs 'self.entries.seal() && self.replace(ring_of' \
   'self.replace(ring_of' amendments::each_amendment_races_a_check
 fault account-not-frozen rule/adjustable.rs 'old.filter(|_| moves)' 'old.filter(|_| false)' \
   plans::a_check_races_the_change_of_its_plan
 
 # A stale clock trusted.
-fault refused-by-an-old-time rule/word.rs 'self.level(state, time.latest)' 'level' \
+fault replaced-quota-trusted rule/adjustable.rs 'self.is_current().then_some(time)' 'Some(time)' \
+  plans::a_stalled_check_does_not_move_a_key_to_a_replaced_quota
+fault offer-under-a-replaced-quota rule/adjustable.rs 'account.takes_charges_under(quota).then_some(offer)' \
+  'Some(offer)' groups::a_stalled_group_does_not_spend_the_refill_of_a_replaced_quota
+fault group-refused-by-an-old-time rule/word.rs '!fits_by_now &&' '' \
+  groups::a_trailing_reading_refuses_no_group_that_fits
+fault refused-by-an-old-time rule/word.rs 'match self.charge(self.level(state, time.latest)' 'match self.charge(level' \
   clock::a_trailing_reading_refuses_nothing_that_fits
 fault rewritten-log-by-an-old-time algorithm/log/mod.rs '.max(log.rewritten_at())' '' \
   clock::an_early_reading_does_not_charge_a_rewritten_log_in_the_past
@@ -60,7 +125,7 @@ fault replaced-ring-trusted cell/ring_cell.rs 'true => self.loaded.is_current()'
 fault late-seal-unseen cell/ring.rs 'self.slots[self.oldest_slot].holds(self.oldest)' \
   'self.slots[self.oldest_slot].inspect().0 == self.oldest' \
   amendments::a_peek_does_not_judge_a_replaced_ring_by_a_later_time
-fault changing-account-trusted rule/adjustable.rs 'R::copy(&old.cell, guard) != copy' 'false' \
+fault changing-account-trusted rule/adjustable.rs 'R::copy(old.state, guard) != copy' 'false' \
   plans::a_peek_under_a_new_quota_does_not_judge_an_old_state_by_a_later_time
 fault idle-amendment-trusted rule/word.rs 'stands(cell.holds(state), ())' 'Ok(())' \
   amendments::a_stalled_reset_is_not_lost

@@ -131,6 +131,7 @@ impl<A: Algorithm> Limiter<Adjustable<A>> {
     pub fn set_quota(&self, quota: Quota) {
         self.guarded(|guard| self.rule.set_quota(quota, guard));
         self.bell.ring_all();
+        self.collect_if_due(self.clock.exact());
     }
 }
 

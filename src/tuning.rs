@@ -23,17 +23,18 @@ pub const SMALL_ITEMS_PER_COLLECTION: u64 = 32;
 /// inserted again on every visit.
 pub const GRACE_NANOS: u64 = 1_000_000_000;
 
-/// A table that is rebuilt with more keys than this is split, so that a rebuild takes microseconds.
-pub fn keys_per_table() -> usize {
-    288
+/// A table under `depth` branches is split when it is rebuilt with more keys than this, so that a
+/// rebuild takes microseconds.
+///
+/// Small tables waste memory, so a shard is split while it is small and the waste is little. Its
+/// eight parts then hold up to 288 keys each at the cap, give or take 17, and are not split again.
+pub fn keys_per_table(depth: u32) -> usize {
+    if depth == 0 { 96 } else { 368 }
 }
 
 /// How many keys a table built with `survivors` should take before it is rebuilt.
 pub fn table_room(survivors: usize) -> usize {
-    match survivors {
-        0..64 => 2 * survivors + 1,
-        _ => survivors + survivors / 4,
-    }
+    survivors + survivors / 4 + 2
 }
 
 /// How many entries a ring built with `entries` should take before it is rebuilt.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use common::{DAY, FIVE, MAX_COUNT, SECOND, START, capped, clock_at, keyed, single};
 use tidegate::WhenFull::{DropLeastOwing, RefuseNewKeys};
-use tidegate::{Adjustable, KeyedLimiter, KeyedLimiterBuilder, TokenBucket, quota};
+use tidegate::{Adjustable, KeyedLimiter, KeyedLimiterBuilder, Limiter, TokenBucket, quota};
 use tidegate_model::{Algorithm, Limit};
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -235,6 +235,19 @@ fn a_key_under_a_plan_needs_no_allocation_once_its_plan_has_settled() {
     }
     assert!(meter.held() < settled * 5 / 4, "{}", meter.held());
     check_all(1, 3);
+}
+
+#[test]
+fn replaced_quotas_are_freed_with_no_check() {
+    let (meter, clock) = (Meter::start(), clock_at(START));
+    let algorithm = Adjustable::new(TokenBucket::new(quota!("5/s")));
+    let single = Limiter::with_clock(algorithm, &clock);
+    let keyed: KeyedLimiter<u64, _> = KeyedLimiter::builder(algorithm).clock(&clock).build();
+    for _ in 0..10_000 {
+        single.set_quota(quota!("6/s"));
+        keyed.set_quota(quota!("6/s"));
+    }
+    assert!(meter.held() < SLACK, "{}", meter.held());
 }
 
 #[test]

@@ -5,7 +5,7 @@
 #[path = "../../src/algorithm/mod.rs"]
 mod algorithm;
 #[path = "../../src/cell/mod.rs"]
-mod cell;
+pub mod cell;
 #[path = "../../src/clock/mod.rs"]
 mod clock;
 #[path = "../../src/decision.rs"]
@@ -25,7 +25,7 @@ mod rule;
 #[path = "../../src/striped/mod.rs"]
 mod striped;
 #[path = "../../src/time.rs"]
-mod time;
+pub mod time;
 #[path = "../../src/wait/mod.rs"]
 mod wait;
 

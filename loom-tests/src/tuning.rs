@@ -17,7 +17,7 @@ thread_local! {
     pub static KEYS_PER_TABLE: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
-pub fn keys_per_table() -> usize {
+pub fn keys_per_table(_depth: u32) -> usize {
     KEYS_PER_TABLE.get()
 }
 

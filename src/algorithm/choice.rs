@@ -157,7 +157,8 @@ impl SlidingWindowLog {
 ///
 /// The first 64 different quotas that a limiter meets are shared, and a key under one of them takes
 /// only a word more than in a plain limiter. A key has an allocation of its own, of about 200 bytes,
-/// under any later quota, in a log, and for up to a minute or two after its quota has changed.
+/// under any later quota, in a log, and from a reset or a change of its quota until it is next swept.
+/// While something is set aside, each admission of that key makes such an allocation anew.
 ///
 /// ```
 /// use tidegate::{Adjustable, Limiter, TokenBucket, quota};

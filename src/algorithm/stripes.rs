@@ -13,7 +13,7 @@ pub const MAX_STRIPES: usize = 64;
 pub struct Pool<'a, P> {
     bucket: &'a Bucket,
     now: Timestamp,
-    /// Reads the stripes anew on each pass. Most questions need only the first.
+    /// Reads the stripes anew. Most questions need only the first pass.
     positions: P,
     totals: Totals,
 }
@@ -22,8 +22,6 @@ pub struct Pool<'a, P> {
 #[derive(Clone, Copy)]
 struct Totals {
     free_ticks: u128,
-    /// How many are not yet full by then.
-    filling: u64,
     /// These two are as of now.
     least_debt: u64,
     most_debt: u64,
@@ -74,7 +72,7 @@ impl<'a, P: ExactSizeIterator<Item = Position> + Clone> Pool<'a, P> {
     /// How many ticks each stripe must produce, and the last pass made to find that out.
     #[inline]
     fn until_fits(&self, cost: u64) -> (u64, Totals) {
-        let (price, mut totals) = (self.price(cost), self.totals);
+        let (price, totals) = (self.price(cost), self.totals);
         let missing = price.saturating_sub(totals.free_ticks);
         let even_share = ((missing + (1 << self.shift()) - 1) >> self.shift()) as u64;
         // A stripe that was charged after `now` may owe more than it holds, and so helps late.
@@ -82,13 +80,29 @@ impl<'a, P: ExactSizeIterator<Item = Position> + Clone> Pool<'a, P> {
         if even_share <= totals.least_debt && totals.most_debt <= capacity {
             return (even_share, totals);
         }
-        // Stripes that fill up on the way stop helping.
+        self.until_uneven_stripes_hold(price)
+    }
+
+    /// The same when some stripes fill up on the way and stop helping, or start late.
+    #[cold]
+    fn until_uneven_stripes_hold(&self, price: u128) -> (u64, Totals) {
+        // A copy, or other threads could drain the stripes faster than this looks ahead.
+        let mut copy: [Position; MAX_STRIPES] = [Position::FULL; MAX_STRIPES];
+        (copy.iter_mut().zip(self.positions.clone())).for_each(|(to, from)| *to = from);
+        let positions = copy[..self.positions.len()].iter().copied();
+        let capacity = self.bucket.ticks(self.bucket.quota().burst());
         let mut ticks = 0;
-        while totals.free_ticks < price && totals.filling > 0 {
-            ticks += (price - totals.free_ticks).div_ceil(totals.filling.into()) as u64;
-            totals = Totals::after(ticks, self.bucket, self.now, self.positions.clone());
+        loop {
+            let totals = Totals::after(ticks, self.bucket, self.now, positions.clone());
+            let debts = (positions.clone())
+                .map(|position| self.bucket.level(position, self.now).credited(ticks).debt())
+                .filter(|&debt| debt > 0);
+            let Some(least) = debts.clone().min().filter(|_| totals.free_ticks < price) else {
+                return (ticks, totals);
+            };
+            let share = (price - totals.free_ticks).div_ceil(debts.count() as u128) as u64;
+            ticks += least.saturating_sub(capacity) + share;
         }
-        (ticks, totals)
     }
 
     #[inline]
@@ -124,13 +138,11 @@ impl Totals {
     ) -> Self {
         let none = Self {
             free_ticks: 0,
-            filling: 0,
             least_debt: u64::MAX,
             most_debt: 0,
         };
         let add = |totals: Self, level: Level| Self {
             free_ticks: totals.free_ticks + u128::from(bucket.free_ticks(level.credited(ticks))),
-            filling: totals.filling + u64::from(level.debt() > ticks),
             least_debt: totals.least_debt.min(level.debt()),
             most_debt: totals.most_debt.max(level.debt()),
         };
@@ -149,5 +161,29 @@ impl From<Figures> for Usage {
             reset_nanos: figures.reset_nanos,
             delay_nanos: 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::algorithm::bucket::Flow;
+
+    #[test]
+    fn a_refusal_ends_though_other_threads_keep_draining_the_stripes() {
+        let (quota, now) = (crate::quota!("1000000000/s burst 1000"), Timestamp::EPOCH);
+        let bucket = Bucket::with_flow(quota, Flow::Continuous, now);
+        let reads = Cell::new(0);
+        let ever_deeper = (0..2).map(|_| {
+            reads.set(reads.get() + 1);
+            assert!(reads.get() <= 4, "the stripes are read again and again");
+            let full = bucket.level(Position::FULL, now);
+            bucket.pack(full.debited(reads.get() * 1_000_000))
+        });
+        let figures = Pool::new(&bucket, now, ever_deeper).figures(Some(2));
+        // The third read is the first stripe of the copy, which must make all four ticks.
+        assert_eq!(figures.retry_nanos, 3_000_000 - 1_000 + 4);
     }
 }

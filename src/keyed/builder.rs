@@ -59,12 +59,14 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
         self
     }
 
-    /// Makes room for this many keys when the limiter is built, and keeps it. Up to that many, a
-    /// new key then grows no table, so its check does not wait for the allocator or for fresh pages.
+    /// Makes room for this many keys when the limiter is built, and keeps it, so that no check has
+    /// to grow the map. A log, and a key that is large or owns memory, still allocate for themselves.
     ///
-    /// Recovered keys take up room until they have left, a few seconds to a minute later. The number
-    /// is kept within [`max_keys`](Self::max_keys). Keys fall unevenly, so the room made is a third
-    /// more than asked for, or up to twice as much.
+    /// The number is kept within [`max_keys`](Self::max_keys). Count recovered keys too, which take up
+    /// room until they are swept. A sweep replaces one small table by another of the same size.
+    ///
+    /// Keys fall unevenly among the tables, so more room is made than is asked for: two fifths more
+    /// when the number is `max_keys`, and more for a smaller share of it.
     ///
     /// ```
     /// use std::net::IpAddr;

@@ -35,9 +35,14 @@ use crate::wait::Bell;
 /// assert!(limiter.check("bob").is_allowed());
 /// ```
 ///
-/// A key is copied once, when it is first charged. Recovered keys leave as checks go by, which
-/// changes no verdict. A key that is dropped because the limiter is [full](crate::WhenFull) starts
-/// afresh. Either kind is freed a little later, by some call on this limiter.
+/// A key is copied when it is first charged. Recovered keys leave as checks go by, which changes no
+/// verdict. A key that is dropped because the limiter is [full](crate::WhenFull) starts afresh.
+/// Either kind is freed a little later, by some call on this limiter.
+///
+/// A key of up to 48 bytes that has nothing to drop, such as an address or a UUID, needs no
+/// allocation, and nor does text of up to 23 bytes. The first kind is hashed and cloned again whenever
+/// the map moves it, during a check of any key. So its `Hash` and `Clone` should be quick, and must
+/// not call the limiter or keep panicking.
 pub struct KeyedLimiter<K: 'static, A: Algorithm> {
     map: Map<K, A::Rule>,
     clock: Clock,
@@ -236,6 +241,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiter<K, Adjusta
         self.map.ledger().set_quota(quota, self.map.guard(&pin));
         drop(pin);
         self.bell.ring_all();
+        self.map.garbage().collect_if_due(self.clock.exact());
     }
 }
 

@@ -36,7 +36,8 @@ where
 /// one meanwhile, the group undoes the charges that it has made. It never over-admits, but:
 /// - A charge that is later undone can refuse another request that would have fitted.
 /// - Part of a charge stays where undoing it could over-admit: what a bucket has refilled since, a
-///   place in a leaky bucket that has others behind it, and a charge under a quota since changed.
+///   place in a leaky bucket that has others behind it, and a charge on an adjustable limiter in which
+///   a quota has since changed.
 /// - A reset in between is not noticed, so the undo adds at most its cost to the fresh budget.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a group does nothing until it is checked"]

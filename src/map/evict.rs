@@ -16,6 +16,8 @@ use crate::time::Timestamp;
 pub struct Victims(Vec<(usize, Debt)>);
 
 impl Victims {
+    pub const NONE: &Self = &Self(Vec::new());
+
     /// A cell that has been charged since it was chosen is spared.
     #[inline]
     pub fn include<C>(&self, cell: &C, debt: impl FnOnce() -> Debt) -> bool {
@@ -59,7 +61,6 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self,
         frozen: &Leaf<'g, K, L::Cell>,
         now: Timestamp,
-        pending: Pending,
         guard: Guard<'g>,
     ) {
         let others = frozen.shard.leaves(guard).filter(|leaf| !leaf.is(frozen));
@@ -100,7 +101,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         let leaving = Leaving {
             now,
             recovered_by: now,
-            pending,
+            pending: Pending::Keep,
             victims: &victims,
         };
         for (leaf, loses_keys) in leaves().zip(loses_keys) {

@@ -30,7 +30,6 @@ use ahash::RandomState;
 pub use cap::{Cap, WhenFull};
 use crossbeam_utils::CachePadded;
 pub use key::{Digest, KeyRef, Lookup};
-use rebuild::Pending;
 use reserve::Reservation;
 pub use strict::Full;
 use sweep::Schedule;
@@ -200,7 +199,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             if let Ok(result) = action(cell.unwrap_or(&absent), time) {
                 return result;
             }
-            self.rebuild::<Q>(&leaf, time.read().now, Pending::Keep, guard);
+            self.rebuild::<Q>(&leaf, time.read().now, guard);
         }
     }
 
@@ -236,9 +235,9 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
                     return Ok(result);
                 }
             } else if is_full && self.cap.is_strict() {
-                self.expect_room(&leaf, time, guard)?;
+                self.expect_room(&leaf, lookup, time, guard)?;
             }
-            let was_full = self.rebuild::<Q>(&leaf, time.read().now, Pending::Keep, guard);
+            let was_full = self.rebuild::<Q>(&leaf, time.read().now, guard);
             has_evicted |= was_full && !self.cap.is_strict();
         }
     }

@@ -37,6 +37,18 @@ pub struct Leaving<'a> {
     pub victims: &'a Victims,
 }
 
+impl Leaving<'_> {
+    /// Only keys that recovered a while ago.
+    fn idle(now: Timestamp, pending: Pending) -> Self {
+        Self {
+            now,
+            recovered_by: now.minus(GRACE_NANOS),
+            pending,
+            victims: Victims::NONE,
+        }
+    }
+}
+
 struct Survivor<'g, K, C> {
     occupant: Occupant<'g, K, C>,
     hash: u64,
@@ -58,7 +70,6 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         &self,
         leaf: &Leaf<'g, K, L::Cell>,
         now: Timestamp,
-        pending: Pending,
         guard: Guard<'g>,
     ) -> bool {
         let Some(table) = leaf.table.filter(|_| leaf.is_current()) else {
@@ -66,19 +77,24 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         };
         table.freeze();
         let is_full = self.is_full(leaf, guard);
-        if is_full {
-            self.make_room::<Q>(leaf, now, pending, guard);
-        } else {
-            let leaving = Leaving {
-                now,
-                recovered_by: now.minus(GRACE_NANOS),
-                pending,
-                victims: &Victims::default(),
-            };
+        match is_full {
+            true => self.make_room::<Q>(leaf, now, guard),
             // SAFETY: the table was frozen above.
-            unsafe { self.replace::<Q>(leaf, leaving, guard) };
+            false => unsafe { self.replace::<Q>(leaf, Leaving::idle(now, Pending::Keep), guard) },
         }
         is_full
+    }
+
+    /// Rebuilds the leaf's table for a sweep, which drops no key that owes.
+    pub(super) fn clear_out<'g, Q: KeyRef<K> + ?Sized>(
+        &self,
+        leaf: &Leaf<'g, K, L::Cell>,
+        now: Timestamp,
+        guard: Guard<'g>,
+    ) {
+        leaf.table.into_iter().for_each(Table::freeze);
+        // SAFETY: the table is frozen.
+        unsafe { self.replace::<Q>(leaf, Leaving::idle(now, Pending::Drop), guard) };
     }
 
     /// Gives an empty leaf its first table, unless another thread does.
@@ -155,7 +171,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         depth: u32,
     ) -> Draft<K, L::Cell> {
         let reserved = self.reservation.room_at(depth);
-        if survivors.len() <= tuning::keys_per_table().max(reserved) || depth == MAX_DEPTH {
+        if survivors.len() <= tuning::keys_per_table(depth).max(reserved) || depth == MAX_DEPTH {
             return table_of::<K, _, Q>(survivors.iter(), reserved);
         }
         let mut parts: [Vec<&Survivor<'_, K, L::Cell>>; WAYS] =

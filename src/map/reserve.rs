@@ -16,7 +16,7 @@ impl Reservation {
     pub fn new(keys: usize, cap: Cap) -> Self {
         let mut expected = keys.div_ceil(cap.shards).min(cap.full_at);
         let mut depth = 0;
-        while expected > tuning::keys_per_table() && depth < MAX_DEPTH {
+        while expected > tuning::keys_per_table(depth) && depth < MAX_DEPTH {
             (expected, depth) = (expected.div_ceil(WAYS), depth + 1);
         }
         // Keys fall unevenly. By a Chernoff bound, under one table in a million gets more than this.

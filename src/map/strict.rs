@@ -24,11 +24,20 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         guard: Guard<'_>,
     ) -> Result<(), Full> {
         let leaf = self.leaf(lookup.hash(), guard);
-        let is_new = || leaf.table.and_then(|table| table.find(lookup)).is_none();
-        match self.cap.is_strict() && self.is_full(&leaf, guard) && is_new() {
-            true => self.expect_room(&leaf, time, guard),
+        match self.cap.is_strict() && self.has_no_place(&leaf, lookup, guard) {
+            true => self.expect_room(&leaf, lookup, time, guard),
             false => Ok(()),
         }
+    }
+
+    /// Counts before it searches, so that a shard filled by this same key does not refuse it.
+    fn has_no_place<'g, Q: KeyRef<K> + ?Sized>(
+        &self,
+        leaf: &Leaf<'g, K, L::Cell>,
+        lookup: Lookup<'_, Q>,
+        guard: Guard<'g>,
+    ) -> bool {
+        self.is_full(leaf, guard) && leaf.table.and_then(|table| table.find(lookup)).is_none()
     }
 
     /// Notes that a key may now recover sooner than was foreseen.
@@ -42,9 +51,10 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     }
 
     /// Fails if rebuilding a full shard, which drops only recovered keys, would make no room.
-    pub(super) fn expect_room<'g>(
+    pub(super) fn expect_room<'g, Q: KeyRef<K> + ?Sized>(
         &self,
         leaf: &Leaf<'g, K, L::Cell>,
+        lookup: Lookup<'_, Q>,
         time: &mut Stopwatch<'_>,
         guard: Guard<'g>,
     ) -> Result<(), Full> {
@@ -56,6 +66,11 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             tally.set_forecast(until, now);
             Some(until)
         });
+        // Another thread may have made room in the shard's other tables before they were scanned.
+        if leaf.depth > 0 && !self.has_no_place(leaf, lookup, guard) {
+            tally.forget_forecast();
+            return Ok(());
+        }
         // The table that replaces this one may hold the key, or have room.
         let is_leaving = leaf.table.is_some_and(Table::is_leaving) || !leaf.is_current();
         match until {

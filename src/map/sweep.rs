@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::group::Occupant;
-use super::rebuild::Pending;
 use super::tree::Path;
 use super::{KeyRef, Ledger, Map};
 use crate::cell::Cell;
@@ -94,12 +93,14 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             None => (self.schedule).set_cursor((shard + 1) % self.shards.len(), Path(0)),
         }
         let idle_since = now.minus(GRACE_NANOS);
+        // A check that met the frozen table of a full shard would drop keys to make room.
+        let may_compact = L::Cell::OWNS_MEMORY && !self.is_full(&leaf, guard);
         let frees_memory = |key: Occupant<'_, K, L::Cell>| {
             self.ledger.has_recovered(key.cell, idle_since, guard)
-                || self.ledger.can_compact(key.cell, now, guard)
+                || (may_compact && self.ledger.can_compact(key.cell, now, guard))
         };
         if (leaf.table).is_some_and(|table| table.occupants().any(frees_memory)) {
-            self.rebuild::<Q>(&leaf, now, Pending::Drop, guard);
+            self.clear_out::<Q>(&leaf, now, guard);
         }
     }
 }

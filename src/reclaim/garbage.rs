@@ -2,6 +2,7 @@
 //! runs no destructor but those of its own keys.
 
 use std::marker::PhantomData;
+use std::panic::UnwindSafe;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{mem, ptr};
 
@@ -25,11 +26,14 @@ pub enum Bulk {
 
 pub struct Garbage {
     seats: &'static Seats,
-    /// When the next collection is due, in Unix nanoseconds. Relaxed: it guards no data.
+    /// When the next collection is due, in Unix nanoseconds.
     due_nanos: AtomicU64,
     /// Apart from `due_nanos`, which checks read.
     bins: Box<CachePadded<Bins>>,
 }
+
+// A destructor that panics is past the last change to the bins, and only leaks those after it.
+impl UnwindSafe for Garbage {}
 
 struct Bins {
     /// The newest item that is in no batch yet.
@@ -83,6 +87,7 @@ impl Garbage {
 
     #[inline(always)]
     pub fn is_due(&self, now: Timestamp) -> bool {
+        // Relaxed: `collect` reads it again.
         now.nanos() >= self.due_nanos.load(Relaxed)
     }
 
@@ -98,13 +103,17 @@ impl Garbage {
     #[cold]
     #[inline(never)]
     pub fn collect(&self, now: Timestamp) {
-        let retry_nanos = now.plus(RETRY_NANOS).nanos();
-        self.due_nanos.store(retry_nanos, Relaxed);
+        // Acquire: pairs with the Release in `retire`, so whatever made this due is seen below.
+        self.due_nanos.swap(NEVER, Acquire);
+        let retry = || {
+            let soon = now.plus(RETRY_NANOS).nanos();
+            let _ = (self.due_nanos).compare_exchange(NEVER, soon, Relaxed, Relaxed);
+        };
         // Acquire: pairs with the Release below, so the last collector's batch is visible.
         let taken = self.bins.batch.swap(ptr::null_mut(), Acquire);
         // SAFETY: it lives as long as `self`, and the swap gave it to this thread alone.
         let Some(waiting) = (unsafe { taken.as_mut() }) else {
-            return;
+            return retry();
         };
         let is_unread = |batch: &mut Batch| self.seats.have_left(batch.epoch);
         let older = waiting.take_if(is_unread);
@@ -113,12 +122,11 @@ impl Garbage {
             *waiting = self.next_batch();
             newer = waiting.take_if(is_unread);
         }
-        let is_clear = waiting.is_none();
+        if waiting.is_some() {
+            retry();
+        }
         // Release: pairs with the Acquire above.
         self.bins.batch.store(taken, Release);
-        if is_clear && self.bins.retired.load(Relaxed).is_null() {
-            let _ = (self.due_nanos).compare_exchange(retry_nanos, NEVER, Relaxed, Relaxed);
-        }
         // Last, because a key's destructor may be slow, or panic.
         drop((older, newer));
     }
@@ -170,7 +178,8 @@ impl Guard<'_> {
             count.is_multiple_of(SMALL_ITEMS_PER_COLLECTION)
         };
         if bulk == Bulk::Large || completes_a_lot() {
-            garbage.due_nanos.store(0, Relaxed);
+            // Release: pairs with the Acquire in `collect`. A swap carries on other threads' too.
+            garbage.due_nanos.swap(0, Release);
         }
     }
 }

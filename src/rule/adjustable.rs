@@ -210,7 +210,12 @@ impl<R: Portable> Accounts<R> {
     /// Fails if the head has changed since it was loaded.
     fn publish(&self, head: &Head<'_, R>, mut next: Account<R>, guard: Guard<'_>) -> bool {
         next.plan = self.plan_number(next.rule.quota(None, guard), guard);
-        head.replace(Box::new(next), Bulk::Small)
+        // A log's account owns its ring.
+        let bulk = match R::Cell::OWNS_MEMORY {
+            true => Bulk::Large,
+            false => Bulk::Small,
+        };
+        head.replace(Box::new(next), bulk)
     }
 
     /// A boxed key's account and plan, once nothing is left of its earlier quotas. A key whose quota
@@ -308,14 +313,15 @@ impl<R: Portable> Rule for Accounts<R> {
             (None, Amendment::Overdraw(charge)) => charge.verdict.quota,
             (None, _) => return Ok(()),
         };
+        // A reset opens a new account, so that no earlier charge is undone in it.
+        let kept = old.filter(|_| !matches!(amendment, Amendment::Reset));
         if let Some(old) = old {
-            if old.takes_charges_under(quota) {
+            if kept.is_some() && old.takes_charges_under(quota) {
                 return (old.rule.amend(old.state, amendment, guard, read_time))
                     .map_err(within_account);
             }
             R::close(old.state, guard);
         }
-        let kept = old.filter(|_| !matches!(amendment, Amendment::Reset));
         let (mut next, time) = self.successor(kept, quota, guard, || Ok(read_time()))?;
         let surplus: &mut Surplus = &mut next.history.surplus;
         if let Amendment::Refund(charge) = &mut amendment
@@ -359,8 +365,8 @@ impl<R: Portable> Ledger for Accounts<R> {
         self.inspect(cell, guard).is_none_or(|account| {
             let is_closed = account.close_if_recovered(at, guard);
             if let Some(history) = account.history.filter(|_| is_closed) {
-                // Not even a charge of that same instant: it has refilled under this quota since.
-                self.raise_compact_since(history.since.plus(1));
+                // If time has passed, even a charge of that same instant has refilled under this quota.
+                self.raise_compact_since(history.since.plus(u64::from(at > history.since)));
             }
             is_closed
         })

@@ -1,13 +1,14 @@
 //! Every key that the limiter clones is dropped exactly once, even when the key's code panics.
 
+use std::cell::Cell;
 use std::hash::{Hash, Hasher};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use tidegate::WhenFull;
+use tidegate::{Adjustable, KeyedLimiter, Limiter, SlidingWindowLog, TokenBucket, WhenFull};
 use tidegate_model::{Algorithm, Limit};
 
 use crate::common::{DAY, SECOND, START, capped, clock_at};
@@ -165,4 +166,53 @@ fn a_panic_in_a_keys_own_code_leaks_nothing_and_charges_nothing() {
             ledger.assert_settles_at(|| 0);
         }
     }
+}
+
+/// Such a key sits in its slot, and so its code runs when a table is rebuilt.
+#[test]
+fn a_panic_while_small_keys_are_moved_loses_no_charge() {
+    thread_local!(static CALLS: Cell<u64> = const { Cell::new(0) });
+    fn sometimes_panic() {
+        if CALLS.replace(CALLS.get() + 1) % 1_009 == 1_008 {
+            resume_unwind(Box::new(Method::Hash));
+        }
+    }
+    #[derive(PartialEq, Eq)]
+    struct Small(u64);
+    impl Hash for Small {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            sometimes_panic();
+            self.0.hash(state);
+        }
+    }
+    impl Clone for Small {
+        fn clone(&self) -> Self {
+            sometimes_panic();
+            Self(self.0)
+        }
+    }
+
+    for algorithm in Algorithm::ALL {
+        let (limit, clock) = (Limit::new(2, DAY), clock_at(START));
+        let limiter = capped::<Small>(algorithm, limit, &clock, 2_000, WhenFull::RefuseNewKeys);
+        let (mut admitted, mut panics) = ([0; 2_000], 0);
+        for id in (0..6).flat_map(|_| 0..2_000) {
+            match catch_unwind(AssertUnwindSafe(|| limiter.admits(&Small(id), 1))) {
+                Ok(allowed) => admitted[id as usize] += u64::from(allowed),
+                Err(_) => panics += 1,
+            }
+        }
+        assert!(panics > 20, "{panics}");
+        assert_eq!((admitted, limiter.len()), ([2; 2_000], 2_000));
+    }
+}
+
+#[test]
+fn limiters_can_cross_a_catch_unwind() {
+    fn assert_unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+    assert_unwind_safe::<Limiter<TokenBucket>>();
+    assert_unwind_safe::<Limiter<SlidingWindowLog>>();
+    assert_unwind_safe::<Limiter<Adjustable<TokenBucket>>>();
+    assert_unwind_safe::<KeyedLimiter<String, TokenBucket>>();
+    assert_unwind_safe::<KeyedLimiter<u64, Adjustable<SlidingWindowLog>>>();
 }

@@ -24,6 +24,8 @@ pub enum Op {
     Peek,
     /// Its group was refused, so it should have done nothing.
     Withdrawn,
+    /// It refused its group.
+    Veto,
     Settle(Admission),
     Reset,
     /// The count, for every key.
@@ -194,9 +196,10 @@ impl World {
                     let [first, second] = keys.map(|key| limiter.limit(key, None));
                     let group = all((first, second)).check();
                     for (key, &decision) in keys.into_iter().zip(group.decisions()) {
-                        seen.push(match group.is_allowed() {
-                            true => checked(key, 1, decision),
-                            false => unanswered(Op::Withdrawn, key, 1),
+                        seen.push(match (group.is_allowed(), decision.is_allowed()) {
+                            (true, _) => checked(key, 1, decision),
+                            (false, true) => unanswered(Op::Withdrawn, key, 1),
+                            (false, false) => answered(Op::Veto, key, 1, decision),
                         });
                     }
                 }

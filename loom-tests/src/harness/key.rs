@@ -22,7 +22,7 @@ unsafe impl Sync for PlainKey {}
 
 impl PlainKey {
     /// Fails unless the key's creation happened before this.
-    fn id(&self) -> u64 {
+    pub fn id(&self) -> u64 {
         // SAFETY: the id is never written.
         self.0.with(|id| unsafe { *id })
     }
@@ -46,8 +46,13 @@ pub struct BoxedKey {
 unsafe impl Sync for BoxedKey {}
 
 impl BoxedKey {
+    /// How many have been made and not dropped.
+    pub fn live() -> usize {
+        LIVE_KEYS.get()
+    }
+
     /// Fails unless the key's creation happened before this.
-    fn id(&self) -> u64 {
+    pub fn id(&self) -> u64 {
         self.canary.assert_alive();
         // SAFETY: the id is never written.
         self.id.with(|id| unsafe { *id })

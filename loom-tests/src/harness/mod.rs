@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use key::{BoxedKey, PlainKey};
 pub use listing::list_while_inserting;
 pub use subject::Subject;
 pub use tidegate_model::Algorithm;
@@ -177,7 +178,11 @@ impl Race {
     }
 
     fn has_groups(&self) -> bool {
-        self.has(|step| matches!(step, Step::Group(..)))
+        self.groups() > 0
+    }
+
+    fn groups(&self) -> usize {
+        (self.steps().filter(|step| matches!(step, Step::Group(..)))).count()
     }
 
     fn changes_quota(&self) -> bool {

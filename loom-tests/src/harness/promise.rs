@@ -74,6 +74,7 @@ fn explain(before: &Model, count: u64, call: &Call, time: u64) -> Option<Model> 
     let (seen, mut model) = (call.seen, before.under(before.limit(), time));
     let expected = match seen.op {
         Op::Check(plan) => model.check_under(limit(plan.unwrap_or(count)), time, seen.cost),
+        Op::Veto => model.check_under(limit(count), time, seen.cost),
         Op::Peek => model.under(limit(count), time).peek(time, seen.cost),
         Op::Settle(admission) => {
             model.settle(time, admission, seen.cost);
@@ -105,6 +106,8 @@ fn orders(race: &Race, subject: Subject, outcome: &Outcome, key: u64) -> Vec<Vec
     let is_excused = |seen: &Seen, racing: bool| match seen.refusal {
         None => false,
         Some(Reason::TooManyKeys) => race.cap.is_some(),
+        // Only another group's charge, which is then undone, can refuse a group that fits.
+        Some(_) if seen.op == Op::Veto => race.groups() > 1,
         Some(_) => may_refuse && (racing || may_lose),
     };
     let calls = |checks: &[Seen], racing: bool| -> Vec<Call> {

@@ -1,8 +1,8 @@
 //! A group may refuse what would have fitted, but never over-admits. While time stands still, all
 //! that a refused group charged comes back.
 
-use tidegate_loom::harness::Algorithm::{FixedWindow, LeakyBucket, TokenBucket};
-use tidegate_loom::harness::Step::{Check, Group, SetQuota, Wait};
+use tidegate_loom::harness::Algorithm::{FixedWindow, LeakyBucket, SlidingWindowCounter, TokenBucket};
+use tidegate_loom::harness::Step::{Check, Group, Lag, SetQuota, Wait};
 use tidegate_loom::harness::Subject::{self, Boxed, Single};
 use tidegate_loom::harness::{PERIOD, Race};
 
@@ -66,5 +66,58 @@ fn a_stalled_roll_back_does_not_credit_another_quota() {
         .before([Check(B, 1)])
         .thread([Group(A, B)])
         .thread([Check(B, 1), Wait(PERIOD / 2), SetQuota(4), Check(A, 4)])
+        .check([Single(TokenBucket)]);
+}
+
+/// Once each member has been charged, a group of words works out its swaps first, in one pass.
+fn in_use(count: u64) -> Race {
+    Race::new(count).before([Check(A, 1), Check(B, 1)])
+}
+
+const WORDS: [Subject; 3] = [
+    Single(TokenBucket),
+    Single(SlidingWindowCounter),
+    Boxed(TokenBucket),
+];
+
+#[test]
+fn a_swap_worked_out_beforehand_races_a_check() {
+    for rival in [A, B] {
+        (in_use(2).thread([Group(A, B)]).thread([Check(rival, 1)])).check(WORDS);
+    }
+}
+
+#[test]
+fn two_groups_in_use_meet_head_on() {
+    (in_use(2).preemptions(2))
+        .thread([Group(A, B)])
+        .thread([Group(B, A)])
+        .check(WORDS);
+}
+
+#[test]
+fn a_swap_worked_out_beforehand_races_growth() {
+    (in_use(2).preemptions(2))
+        .thread([Group(A, B)])
+        .thread([Check(C, 1)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_trailing_reading_refuses_no_group_that_fits() {
+    Race::new(1)
+        .before([Check(A, 1), Check(B, 1), Wait(PERIOD)])
+        .thread([Lag(PERIOD), Group(A, B)])
+        .thread([Check(A, 0)])
+        .check([Single(TokenBucket), Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_stalled_group_does_not_spend_the_refill_of_a_replaced_quota() {
+    Race::new(2)
+        .preemptions(2)
+        .before([Check(A, 2), Check(B, 1)])
+        .thread([Group(A, B)])
+        .thread([SetQuota(1), Check(A, 0), Wait(PERIOD / 2)])
         .check([Single(TokenBucket)]);
 }

@@ -9,16 +9,24 @@ mod harness;
 mod map;
 mod plans;
 mod ring;
+mod seats;
 mod single;
+mod slots;
 mod splitting;
 mod striped;
 mod waiting;
+
+/// For the copy of a table that `slots` compiles. Every other model has groups of one slot.
+mod tuning {
+    pub const SLOTS_PER_GROUP: usize = 2;
+}
 
 use tidegate_loom::harness::Algorithm::{
     self, SlidingWindowCounter, SlidingWindowLog, SlidingWindowLogWithRefusals, TokenBucket,
 };
 use tidegate_loom::harness::Race;
 use tidegate_loom::harness::Subject::{self, Boxed, Inline, Single};
+use tidegate_loom::{cell, sync, time};
 
 const A: u64 = 1;
 const B: u64 = 2;

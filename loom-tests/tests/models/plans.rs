@@ -6,7 +6,7 @@ use tidegate_loom::harness::Step::{Check, CheckUnder, Peek, Reset, SetQuota, Set
 use tidegate_loom::harness::Subject::{Boxed, Single};
 use tidegate_loom::harness::{PERIOD, Race, SWEEP};
 
-use crate::{A, B, BOXED, SINGLES};
+use crate::{A, B, BOXED, C, SINGLES};
 
 #[test]
 fn two_plans_race_on_one_key() {
@@ -124,5 +124,61 @@ fn a_stalled_check_does_not_spend_the_refill_of_a_replaced_quota() {
         .before([Check(A, 2)])
         .thread([Check(A, 1)])
         .thread([SetQuota(1), Check(A, 0), Wait(PERIOD / 2)])
+        .check([Single(TokenBucket)]);
+}
+
+#[test]
+fn two_first_checks_of_one_key_bring_two_plans() {
+    Race::new(4)
+        .preemptions(2)
+        .slack(1)
+        .thread([CheckUnder(A, 2, 2)])
+        .thread([CheckUnder(A, 2, 3)])
+        .check([Boxed(TokenBucket)]);
+}
+
+/// Two plans are shared here, so one thread gets the last place and the other gets none.
+#[test]
+fn two_new_plans_race_for_the_last_place() {
+    Race::new(4)
+        .preemptions(2)
+        .slack(2)
+        .before([Check(A, 1)])
+        .thread([CheckUnder(B, 1, 2)])
+        .thread([CheckUnder(C, 1, 3)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_check_of_a_compact_key_races_growth() {
+    for step in [Check(A, 1), CheckUnder(A, 1, 3)] {
+        Race::new(2)
+            .preemptions(2)
+            .before([SetQuota(2), Check(A, 1)])
+            .thread([step])
+            .thread([Check(B, 1)])
+            .check([Boxed(TokenBucket)]);
+    }
+}
+
+#[test]
+fn a_check_races_the_rebuild_that_makes_its_key_compact() {
+    for step in [CheckUnder(A, 1, 3), Check(A, 1)] {
+        Race::new(4)
+            .preemptions(2)
+            .before([Check(A, 1), CheckUnder(A, 1, 3)])
+            .thread([step])
+            .thread([Check(B, 1)])
+            .check([Boxed(TokenBucket)]);
+    }
+}
+
+#[test]
+fn two_checks_race_under_a_surplus() {
+    Race::new(4)
+        .preemptions(2)
+        .before([Check(A, 4), SetQuota(1), Check(A, 1), SetQuota(2)])
+        .thread([Check(A, 1)])
+        .thread([Wait(PERIOD / 2), Check(A, 1), SetQuota(4), Check(A, 1)])
         .check([Single(TokenBucket)]);
 }

@@ -9,6 +9,7 @@ use tidegate_loom::harness::{RECOVERY, Race, SWEEP};
 use crate::{A, B, C, D};
 
 const E: u64 = 5;
+const F: u64 = 6;
 
 /// The third key splits the table.
 fn race(count: u64) -> Race {
@@ -83,4 +84,24 @@ fn a_strict_newcomer_is_not_refused_by_a_stale_count() {
         .thread([Check(D, 1)])
         .thread([Check(D, 1)])
         .check([Boxed(TokenBucket)]);
+}
+
+/// Two keys have recovered, so there is a place for each newcomer, whichever table it is for.
+#[test]
+fn a_strict_newcomer_finds_the_room_that_another_has_made() {
+    for (owing, newcomer) in [(A, E), (B, E), (C, E), (A, F), (B, F), (C, F)] {
+        race(1)
+            .preemptions(1)
+            .cap(3, RefuseNewKeys)
+            .before([
+                Check(A, 1),
+                Check(B, 1),
+                Check(C, 1),
+                Wait(RECOVERY),
+                Check(owing, 1),
+            ])
+            .thread([Check(D, 1)])
+            .thread([Check(newcomer, 1)])
+            .check([Inline(TokenBucket)]);
+    }
 }
