@@ -7,8 +7,11 @@ pub const SLOTS_PER_GROUP: usize = 7;
 /// Large enough that shards fill evenly.
 pub const KEYS_PER_SHARD: usize = 2048;
 
-/// A table splits eight ways, so that the links to its parts fill one cache line.
-pub const BRANCH_BITS: u32 = 3;
+/// A table splits sixteen ways, so that one split is enough for a full shard.
+pub const BRANCH_BITS: u32 = 4;
+
+/// Whether a walk over a table makes a first pass to fetch what its cells point to.
+pub const PREFETCH_RINGS: bool = true;
 
 /// How many different quotas an adjustable limiter shares among its keys.
 pub const SHARED_PLANS: usize = 64;
@@ -26,20 +29,19 @@ pub const GRACE_NANOS: u64 = 1_000_000_000;
 /// A table under `depth` branches is split when it is rebuilt with more keys than this, so that a
 /// rebuild takes microseconds.
 ///
-/// Small tables waste memory, so a shard is split while it is small and the waste is little. Its
-/// eight parts then hold up to 288 keys each at the cap, give or take 17, and are not split again.
+/// The parts of a full shard hold 144 keys each, give or take 12, and must not split again by chance.
 pub fn keys_per_table(depth: u32) -> usize {
-    if depth == 0 { 96 } else { 368 }
+    if depth == 0 { 144 } else { 208 }
 }
 
 /// How many keys a table built with `survivors` should take before it is rebuilt.
 pub fn table_room(survivors: usize) -> usize {
-    survivors + survivors / 4 + 2
+    survivors + (survivors / 4).max(2)
 }
 
 /// How many entries a ring built with `entries` should take before it is rebuilt.
 pub fn ring_room(entries: usize) -> usize {
-    2 * entries
+    2 * entries + 3
 }
 
 /// Keyed at random, so that clients cannot choose keys that collide.

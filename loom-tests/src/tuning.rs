@@ -7,6 +7,8 @@ pub const SLOTS_PER_GROUP: usize = 1;
 pub const KEYS_PER_SHARD: usize = 2048;
 pub const GRACE_NANOS: u64 = 0;
 pub const BRANCH_BITS: u32 = 1;
+/// Its loads decide nothing, and would multiply the schedules.
+pub const PREFETCH_RINGS: bool = false;
 pub const SHARED_PLANS: usize = 2;
 pub const SEATS_PER_ROW: usize = 1;
 pub const SMALL_ITEMS_PER_COLLECTION: u64 = 1;

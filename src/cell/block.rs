@@ -92,6 +92,11 @@ impl<H, T> Block<H, T> {
         }
     }
 
+    #[inline(always)]
+    pub fn prefetch_header(self) {
+        prefetch(self.as_ptr().cast());
+    }
+
     fn layout(len: usize) -> Layout {
         Layout::array::<T>(len)
             .and_then(|items| Layout::new::<H>().extend(items))

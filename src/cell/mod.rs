@@ -9,6 +9,8 @@ mod ring;
 mod ring_cell;
 mod word;
 
+use crate::reclaim::Guard;
+
 pub use block::{Block, CACHE_LINE};
 pub use pointer::{Loaded, PointerCell};
 pub use ring_cell::RingCell;
@@ -27,6 +29,10 @@ pub trait Cell: Default + Send + Sync + 'static {
     fn is_fresh(&self) -> bool;
 
     fn is_frozen(&self) -> bool;
+
+    /// Starts fetching what the cell points to.
+    #[inline]
+    fn prefetch(&self, _guard: Guard<'_>) {}
 
     /// Makes every later write to the cell fail.
     fn freeze(&self);

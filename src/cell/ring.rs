@@ -87,6 +87,13 @@ impl Pointer for Ring {
 pub struct RingRef<'a>(Block<Header, WordCell<Entry>>, PhantomData<&'a Ring>);
 
 impl<'a> RingRef<'a> {
+    /// Starts fetching the header and the newest entry, which tell whether the log has expired.
+    #[inline]
+    pub fn prefetch(self, hints: Hints) {
+        self.0.prefetch_header();
+        self.0.prefetch(hints.newest as usize + 1);
+    }
+
     #[inline(always)]
     pub fn snapshot(self, hints: Hints) -> Snapshot<'a> {
         let (block, slot, base_slot) = (self.0, hints.newest as usize, hints.base as usize);

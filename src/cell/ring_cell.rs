@@ -80,6 +80,13 @@ impl Cell for RingCell {
     }
 
     #[inline]
+    fn prefetch(&self, guard: Guard<'_>) {
+        if let Some(ring) = self.ring.inspect(guard).get() {
+            ring.prefetch(unpack(self.hints.load(Relaxed)));
+        }
+    }
+
+    #[inline]
     fn freeze(&self) {
         self.ring.freeze();
     }

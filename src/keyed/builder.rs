@@ -65,8 +65,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, A: Algorithm> KeyedLimiterBuilder<K, 
     /// The number is kept within [`max_keys`](Self::max_keys). Count recovered keys too, which take up
     /// room until they are swept. A sweep replaces one small table by another of the same size.
     ///
-    /// Keys fall unevenly among the tables, so more room is made than is asked for: two fifths more
-    /// when the number is `max_keys`, and more for a smaller share of it.
+    /// Keys fall unevenly among the tables, so more room is made than is asked for: half as much
+    /// again when the number is `max_keys`, and more for a smaller share of it.
     ///
     /// ```
     /// use std::net::IpAddr;

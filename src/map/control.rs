@@ -119,7 +119,8 @@ mod tests {
     fn a_tag_matches_its_own_slot_and_never_an_unpublished_one() {
         for (first, second) in (0..256).flat_map(|a| (0..256).map(move |b| (a, b))) {
             let (first, second) = (Tag::of(first), Tag::of(second));
-            let pairs = (0..SLOTS_PER_GROUP).flat_map(|a| (0..a).flat_map(move |b| [[a, b], [b, a]]));
+            let pairs =
+                (0..SLOTS_PER_GROUP).flat_map(|a| (0..a).flat_map(move |b| [[a, b], [b, a]]));
             for slots in pairs {
                 let control = (0..SLOTS_PER_GROUP).fold(Control::default(), |all, _| all.claim());
                 let control = control.publish(slots[0], first).publish(slots[1], second);

@@ -33,8 +33,32 @@ struct Debtor {
     /// Breaks ties. In the order of the slots, survivors would bunch together.
     lot: u64,
     address: usize,
-    /// Which of the shard's leaves it is in.
+    /// Which of the leaves surveyed it is in.
     leaf: usize,
+}
+
+/// The keys of some leaves of a shard.
+#[derive(Default)]
+struct Survey {
+    debtors: Vec<Debtor>,
+    /// For each leaf, how many of its keys are to leave.
+    losses: Vec<usize>,
+}
+
+impl Survey {
+    /// All but the `keep` that owe most.
+    fn choose_victims(&mut self, keep: usize) -> Victims {
+        let mut victims = Victims::default();
+        if keep < self.debtors.len() {
+            (self.debtors).select_nth_unstable_by_key(keep, |key| (Reverse(key.debt), key.lot));
+            for victim in &self.debtors[keep..] {
+                self.losses[victim.leaf] += 1;
+                victims.0.push((victim.address, victim.debt));
+            }
+            victims.0.sort_unstable();
+        }
+        victims
+    }
 }
 
 impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
@@ -53,7 +77,8 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             && (leaf.depth == 0 || is_full(recount()))
     }
 
-    /// Rebuilds each table of the shard that has a key to lose, and last the one at `frozen`.
+    /// Rebuilds the table at `frozen` without some keys. If they are not enough, or others in the shard
+    /// might owe less, it first rebuilds each other table that has a key to lose.
     ///
     /// Pending keys stay besides those that are kept: in those places they would push out keys that
     /// owe more.
@@ -63,56 +88,73 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         now: Timestamp,
         guard: Guard<'g>,
     ) {
-        let others = frozen.shard.leaves(guard).filter(|leaf| !leaf.is(frozen));
-        let others: Vec<Leaf<'g, K, L::Cell>> =
-            others.take_while(|_| frozen.is_current()).collect();
-        let leaves = || others.iter().chain([frozen]);
-        let mut loses_keys: Vec<bool> = vec![false; others.len() + 1];
-        let mut debtors: Vec<Debtor> =
-            Vec::with_capacity(self.cap.keep.map_or(0, |_| self.cap.full_at));
-        for (index, leaf) in leaves().enumerate() {
-            let occupants = leaf.table.into_iter().flat_map(|table| table.occupants());
-            occupants
-                .filter(|key| !key.cell.is_fresh())
-                .for_each(|key| {
-                    if self.ledger.has_recovered(key.cell, now, guard) {
-                        loses_keys[index] = true;
-                    } else if self.cap.keep.is_some() {
-                        debtors.push(Debtor {
-                            debt: self.ledger.debt(key.cell, now, guard),
-                            lot: key.key.hash::<Q>(&self.hasher).swap_bytes(),
-                            address: ptr::from_ref(key.cell).addr(),
-                            leaf: index,
-                        });
-                    }
-                });
-        }
-
-        let mut victims = Victims::default();
-        if let Some(keep) = self.cap.keep.filter(|&keep| keep < debtors.len()) {
-            debtors.select_nth_unstable_by_key(keep, |key| (Reverse(key.debt), key.lot));
-            for victim in &debtors[keep..] {
-                loses_keys[victim.leaf] = true;
-                victims.0.push((victim.address, victim.debt));
+        let mut survey = Survey::default();
+        self.survey::<Q>(&mut survey, frozen, now, guard);
+        let mut others: Vec<Leaf<'g, K, L::Cell>> = Vec::new();
+        let keep = match self.keep_of_one_table(&survey) {
+            _ if frozen.depth == 0 => self.cap.keep,
+            Some(keep) => Some(keep),
+            None => {
+                let leaves = frozen.shard.leaves(guard).filter(|leaf| !leaf.is(frozen));
+                others.extend(leaves.take_while(|_| frozen.is_current()));
+                for leaf in &others {
+                    leaf.table.inspect(|table| table.prefetch_all(guard));
+                    self.survey::<Q>(&mut survey, leaf, now, guard);
+                }
+                self.cap.keep
             }
-            victims.0.sort_unstable();
-        }
-
+        };
         let leaving = Leaving {
             now,
             recovered_by: now,
             pending: Pending::Keep,
-            victims: &victims,
+            victims: &keep.map_or_else(Victims::default, |keep| survey.choose_victims(keep)),
         };
-        for (leaf, loses_keys) in leaves().zip(loses_keys) {
-            if let Some(table) = leaf.table
-                && (loses_keys || leaf.is(frozen))
-                && leaf.is_current()
-            {
+        let losers = (others.iter().zip(&survey.losses[1..])).filter(|(_, losses)| **losses > 0);
+        for leaf in losers.map(|(leaf, _)| leaf).chain([frozen]) {
+            if let Some(table) = leaf.table.filter(|_| leaf.is_current()) {
                 table.freeze();
                 // SAFETY: the table is frozen.
                 unsafe { self.replace::<Q>(leaf, leaving, guard) };
             }
         }
+    }
+
+    /// How many debtors to keep, if the one table surveyed can give up its part of the shard's excess
+    /// in keys that owe one or nothing. No key owes less, so a flood costs no search of the shard.
+    fn keep_of_one_table(&self, survey: &Survey) -> Option<usize> {
+        let excess = self.cap.full_at - self.cap.keep?;
+        let recovered = survey.losses[0];
+        // In proportion to its size, or tables would drift apart in size.
+        let part = ((survey.debtors.len() + recovered) * excess).div_ceil(self.cap.full_at);
+        let victims = part.max(1).saturating_sub(recovered);
+        let cheapest = survey.debtors.iter().filter(|key| key.debt.owed <= 1);
+        (cheapest.count() >= victims).then(|| survey.debtors.len() - victims)
+    }
+
+    fn survey<'g, Q: KeyRef<K> + ?Sized>(
+        &self,
+        survey: &mut Survey,
+        leaf: &Leaf<'g, K, L::Cell>,
+        now: Timestamp,
+        guard: Guard<'g>,
+    ) {
+        let mut recovered = 0;
+        if let Some(table) = leaf.table {
+            survey.debtors.reserve(table.slots());
+            for key in table.occupants().filter(|key| !key.cell.is_fresh()) {
+                if self.ledger.has_recovered(key.cell, now, guard) {
+                    recovered += 1;
+                } else if !self.cap.is_strict() {
+                    survey.debtors.push(Debtor {
+                        debt: self.ledger.debt(key.cell, now, guard),
+                        lot: key.key.hash::<Q>(&self.hasher).swap_bytes(),
+                        address: ptr::from_ref(key.cell).addr(),
+                        leaf: survey.losses.len(),
+                    });
+                }
+            }
+        }
+        survey.losses.push(recovered);
     }
 }

@@ -75,6 +75,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         let Some(table) = leaf.table.filter(|_| leaf.is_current()) else {
             return false;
         };
+        table.prefetch_all(guard);
         table.freeze();
         let is_full = self.is_full(leaf, guard);
         match is_full {
@@ -117,7 +118,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
     ) {
         let Some(old) = leaf.table else { return };
         let mut survivors: Vec<Survivor<'g, K, L::Cell>> =
-            Vec::with_capacity(old.tally().len() + 1);
+            Vec::with_capacity(old.slots());
         let mut remains: Remains<'g, K, L::Cell> = Remains::new();
         let (mut seen, mut dropped) = (0, 0);
         let spare = old.spare();

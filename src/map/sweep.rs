@@ -15,7 +15,7 @@ use crate::tuning::{BRANCH_BITS, GRACE_NANOS};
 const MIN_ROUND: Duration = Duration::from_secs(1);
 const MAX_ROUND: Duration = Duration::from_secs(60);
 /// Keeps sweeping to a few hundredths of one core.
-const MIN_STEP_NANOS: u64 = 250_000;
+const MIN_STEP_NANOS: u64 = 125_000;
 
 /// Relaxed throughout: the schedule only shares out work, and guards no data.
 pub struct Schedule {
@@ -99,7 +99,9 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             self.ledger.has_recovered(key.cell, idle_since, guard)
                 || (may_compact && self.ledger.can_compact(key.cell, now, guard))
         };
-        if (leaf.table).is_some_and(|table| table.occupants().any(frees_memory)) {
+        let Some(table) = leaf.table else { return };
+        table.prefetch_all(guard);
+        if table.occupants().any(frees_memory) {
             self.clear_out::<Q>(&leaf, now, guard);
         }
     }

@@ -12,8 +12,9 @@ use super::group::{Group, Occupant, Probe};
 use super::key::{KeyRef, Lookup, NewKey, StoredKey};
 use super::tally::Tally;
 use crate::cell::{Block, CACHE_LINE, Cell};
+use crate::reclaim::Guard;
 use crate::sync::AtomicPtr;
-use crate::tuning::SLOTS_PER_GROUP;
+use crate::tuning::{PREFETCH_RINGS, SLOTS_PER_GROUP};
 
 /// The low bits of a table's address hold its number of groups. This stands for as many or more.
 const MANY_GROUPS: usize = CACHE_LINE - 1;
@@ -113,16 +114,29 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
         &self.header().tally
     }
 
+    #[inline]
+    pub fn slots(self) -> usize {
+        self.groups * SLOTS_PER_GROUP
+    }
+
     /// Whether the table takes another key before it must be rebuilt.
     #[inline]
     pub fn has_room(self) -> bool {
-        self.tally().len() * 16 < self.groups * SLOTS_PER_GROUP * SIXTEENTHS_FILLED
+        self.tally().len() * 16 < self.slots() * SIXTEENTHS_FILLED
     }
 
     /// Starts fetching the memory that `find` will need.
     #[inline(always)]
     pub fn prefetch(self, hash: u64) {
         self.prefetch_from(self.home(hash), 0);
+    }
+
+    /// Starts fetching all that a walk over the keys will need, so that it waits for memory once.
+    pub fn prefetch_all(self, guard: Guard<'_>) {
+        (0..self.groups).for_each(|index| self.prefetch_from(index, 0));
+        if C::OWNS_MEMORY && PREFETCH_RINGS {
+            self.occupants().for_each(|key| key.cell.prefetch(guard));
+        }
     }
 
     #[inline(always)]
@@ -161,8 +175,6 @@ impl<'g, K: 'static, C: Cell> Table<'g, K, C> {
 
     /// Makes every later insert fail, and every later write to a cell.
     pub fn freeze(self) {
-        // Each swap below waits for its line, so ask for them all first.
-        (0..self.groups).for_each(|index| self.prefetch_from(index, 0));
         // Relaxed: it publishes nothing.
         let spare = &self.header().spare;
         let _ = spare.compare_exchange(ptr::null_mut(), Self::no_spare(), Relaxed, Relaxed);

@@ -92,6 +92,18 @@ fn a_flood_frees_no_key_that_owes_more() {
     }
 }
 
+/// Some tables then hold few keys of the flood, and must not make room from their own.
+#[test]
+fn a_flood_frees_nobody_when_every_place_is_held_by_a_key_that_owes_more() {
+    for flood_cost in [1, 2] {
+        let limiter = limiter(Algorithm::TokenBucket, 3_000, WhenFull::DropLeastOwing);
+        assert!((0..3_000).all(|key| limiter.admits(&key, flood_cost + 1)));
+        assert!((3_000..30_000).all(|key| limiter.admits(&key, flood_cost)));
+        let kept = |key: &u64| limiter.check_n(key, 0).remaining() == 4 - flood_cost;
+        assert_eq!((0..3_000).filter(kept).count(), 3_000);
+    }
+}
+
 #[test]
 fn a_newcomer_is_limited_even_when_every_other_key_owes_more() {
     for algorithm in FIVE {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
-use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, UnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -208,8 +208,8 @@ fn a_panic_while_small_keys_are_moved_loses_no_charge() {
 }
 
 #[test]
-fn limiters_can_cross_a_catch_unwind() {
-    fn assert_unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+fn a_limiter_can_be_moved_into_a_catch_unwind() {
+    fn assert_unwind_safe<T: UnwindSafe>() {}
     assert_unwind_safe::<Limiter<TokenBucket>>();
     assert_unwind_safe::<Limiter<SlidingWindowLog>>();
     assert_unwind_safe::<Limiter<Adjustable<TokenBucket>>>();

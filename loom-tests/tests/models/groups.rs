@@ -1,7 +1,9 @@
 //! A group may refuse what would have fitted, but never over-admits. While time stands still, all
 //! that a refused group charged comes back.
 
-use tidegate_loom::harness::Algorithm::{FixedWindow, LeakyBucket, SlidingWindowCounter, TokenBucket};
+use tidegate_loom::harness::Algorithm::{
+    FixedWindow, LeakyBucket, SlidingWindowCounter, TokenBucket,
+};
 use tidegate_loom::harness::Step::{Check, Group, Lag, SetQuota, Wait};
 use tidegate_loom::harness::Subject::{self, Boxed, Single};
 use tidegate_loom::harness::{PERIOD, Race};

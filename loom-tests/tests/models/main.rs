@@ -18,6 +18,7 @@ mod waiting;
 
 /// For the copy of a table that `slots` compiles. Every other model has groups of one slot.
 mod tuning {
+    pub const PREFETCH_RINGS: bool = false;
     pub const SLOTS_PER_GROUP: usize = 2;
 }
 
@@ -26,7 +27,7 @@ use tidegate_loom::harness::Algorithm::{
 };
 use tidegate_loom::harness::Race;
 use tidegate_loom::harness::Subject::{self, Boxed, Inline, Single};
-use tidegate_loom::{cell, sync, time};
+use tidegate_loom::{cell, reclaim, sync, time};
 
 const A: u64 = 1;
 const B: u64 = 2;

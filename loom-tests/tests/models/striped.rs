@@ -8,7 +8,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use tidegate_loom::harness::Step::{Check, Lag, Wait};
 use tidegate_loom::harness::Subject::Striped;
 use tidegate_loom::harness::{PERIOD, Race, explore};
-use tidegate_loom::sync::{self, Reclaim};
+use tidegate_loom::reclaim::Reclaim;
+use tidegate_loom::sync;
 use tidegate_loom::{ManualClock, Quota, StripedLimiter};
 
 use crate::A;
