@@ -4,7 +4,7 @@
 relaxed=std::sync::atomic::Ordering::Relaxed
 acq_rel=std::sync::atomic::Ordering::AcqRel
 
-# Every Acquire, Release and fence.
+# A weaker ordering, or no fence.
 fault word-load cell/word.rs 'load(&self.0, Acquire)' "load(&self.0, $relaxed)" \
   plans::a_check_races_the_change_of_its_plan
 fault word-replace cell/word.rs 'current, next, Release)' "current, next, $relaxed)" \
@@ -46,7 +46,7 @@ fault retired-take reclaim/garbage.rs 'retired.swap(ptr::null_mut(), Acquire)' \
   'retired.swap(ptr::null_mut(), Relaxed)' seats::one_thread_frees_what_another_retired
 fault batch-take reclaim/garbage.rs 'batch.swap(ptr::null_mut(), Acquire)' \
   'batch.swap(ptr::null_mut(), Relaxed)' seats::two_collectors_hand_a_waiting_batch_over
-fault batch-return reclaim/garbage.rs 'store(taken, Release)' 'store(taken, Relaxed)' \
+fault batch-return reclaim/garbage.rs 'swap(taken, Release)' 'swap(taken, Relaxed)' \
   seats::two_collectors_hand_a_waiting_batch_over
 fault clock-load clock/manual.rs 'load(Acquire)' "load($relaxed)" \
   amendments::a_stalled_reset_is_not_lost

@@ -117,8 +117,7 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
         guard: Guard<'g>,
     ) {
         let Some(old) = leaf.table else { return };
-        let mut survivors: Vec<Survivor<'g, K, L::Cell>> =
-            Vec::with_capacity(old.slots());
+        let mut survivors: Vec<Survivor<'g, K, L::Cell>> = Vec::with_capacity(old.slots());
         let mut remains: Remains<'g, K, L::Cell> = Remains::new();
         let (mut seen, mut dropped) = (0, 0);
         let spare = old.spare();

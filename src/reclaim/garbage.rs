@@ -125,8 +125,8 @@ impl Garbage {
         if waiting.is_some() {
             retry();
         }
-        // Release: pairs with the Acquire above.
-        self.bins.batch.store(taken, Release);
+        // Release: pairs with the Acquire above. Loom cannot order a store after others' swaps.
+        self.bins.batch.swap(taken, Release);
         // Last, because a key's destructor may be slow, or panic.
         drop((older, newer));
     }

@@ -71,6 +71,7 @@ pub struct Race {
     keys_per_table: usize,
     reclaim: Reclaim,
     preemptions: usize,
+    stale_loads: Option<usize>,
 }
 
 impl Race {
@@ -86,6 +87,7 @@ impl Race {
             keys_per_table: usize::MAX,
             reclaim: Reclaim::AtEnd,
             preemptions: 3,
+            stale_loads: None,
         }
     }
 
@@ -134,6 +136,13 @@ impl Race {
         self
     }
 
+    /// Bounds the loads in one schedule that see an overwritten value. By default any number may,
+    /// which in a race of several rebuilds makes millions of schedules.
+    pub fn stale_loads(mut self, bound: usize) -> Self {
+        self.stale_loads = Some(bound);
+        self
+    }
+
     /// Panics unless each subject keeps its promise under every schedule.
     pub fn check(&self, subjects: impl IntoIterator<Item = Subject>) {
         for subject in subjects {
@@ -147,6 +156,7 @@ impl Race {
         }
         let started = Instant::now();
         let race = self.clone();
+        bound_stale_loads(self.stale_loads);
         let bound = explore(self.preemptions, move || {
             let outcome = execution::run(&race, subject);
             OUTCOMES.with_borrow_mut(|outcomes| *outcomes.entry(outcome).or_default() += 1);
@@ -195,12 +205,20 @@ fn limit(count: u64) -> Limit {
 }
 
 fn report(subject: Subject, schedules: u64, outcomes: usize, bound: usize, started: Instant) {
+    let stale =
+        (sync::MAX_STALE_LOADS.get()).map_or(String::new(), |n| format!(", {n} stale loads"));
     println!(
-        "{}, {subject:?}: {schedules} schedules, {outcomes} outcomes, bound {bound}, {:.1?}",
+        "{}, {subject:?}: {schedules} schedules, {outcomes} outcomes, bound {bound}{stale}, {:.1?}",
         std::thread::current().name().unwrap_or_default(),
         started.elapsed(),
     );
     assert!(schedules > 1, "the threads share nothing");
+}
+
+/// For this test's later calls of `explore`. `LOOM_MAX_STALE_LOADS` overrides it.
+pub fn bound_stale_loads(bound: Option<usize>) {
+    let chosen = std::env::var("LOOM_MAX_STALE_LOADS").map(|bound| bound.parse().unwrap());
+    sync::MAX_STALE_LOADS.set(chosen.ok().or(bound));
 }
 
 /// Runs `model` under every schedule within the bound, which `LOOM_MAX_PREEMPTIONS` overrides.

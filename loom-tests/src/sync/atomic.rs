@@ -94,6 +94,8 @@ pub struct Atomic<T: Value> {
     /// load, as in any compare-and-swap loop, it misses the race with other threads' loads. So
     /// each load also writes its thread's mark, and each write reads the others' marks.
     read_marks: [Option<LoomAtomic>; MAX_THREADS],
+    /// The code that was written last, to tell a stale load by.
+    newest: std::sync::atomic::AtomicU64,
     canary: Canary,
     value: PhantomData<fn() -> T>,
 }
@@ -104,6 +106,7 @@ impl<T: Value> Atomic<T> {
         Self {
             code: LoomAtomic::new(value.encode()),
             read_marks: array::from_fn(|index| (index < THREADS.get()).then(|| LoomAtomic::new(0))),
+            newest: value.encode().into(),
             canary: Canary::default(),
             value: PhantomData,
         }
@@ -112,6 +115,9 @@ impl<T: Value> Atomic<T> {
     pub fn load(&self, order: Ordering) -> T {
         self.canary.assert_alive();
         let code = self.code.load(order);
+        if code != self.newest.load(Relaxed) {
+            super::count_stale_load();
+        }
         self.touch_marks(|mark, is_ours| {
             if is_ours {
                 mark.store(0, Relaxed);
@@ -122,10 +128,12 @@ impl<T: Value> Atomic<T> {
 
     pub fn store(&self, value: T, order: Ordering) {
         self.write(|code| code.store(value.encode(), order));
+        self.newest.store(value.encode(), Relaxed);
     }
 
     pub fn swap(&self, value: T, order: Ordering) -> T {
-        T::decode(self.write(|code| code.swap(value.encode(), order)))
+        let old = self.write(|code| code.swap(value.encode(), order));
+        self.note(old, value.encode())
     }
 
     pub fn compare_exchange(
@@ -136,6 +144,7 @@ impl<T: Value> Atomic<T> {
         failure: Ordering,
     ) -> Result<T, T> {
         self.write(|code| code.compare_exchange(current.encode(), next.encode(), success, failure))
+            .inspect(|_| self.newest.store(next.encode(), Relaxed))
             .map(T::decode)
             .map_err(T::decode)
     }
@@ -146,10 +155,20 @@ impl<T: Value> Atomic<T> {
         failure: Ordering,
         mut update: impl FnMut(T) -> Option<T>,
     ) -> Result<T, T> {
-        let update = |code| update(T::decode(code)).map(T::encode);
-        self.write(|code| code.fetch_update(success, failure, update))
-            .map(T::decode)
-            .map_err(T::decode)
+        let mut current = self.load(failure);
+        while let Some(next) = update(current) {
+            match self.compare_exchange(current, next, success, failure) {
+                Ok(old) => return Ok(old),
+                Err(found) => current = found,
+            }
+        }
+        Err(current)
+    }
+
+    /// Notes the value that a write which cannot fail has left, and returns the one before.
+    fn note(&self, old: u64, new: u64) -> T {
+        self.newest.store(new, Relaxed);
+        T::decode(old)
     }
 
     fn write<R>(&self, write: impl FnOnce(&LoomAtomic) -> R) -> R {
@@ -182,11 +201,13 @@ macro_rules! arithmetic {
     ($($integer:ty),*) => {$(
         impl Atomic<$integer> {
             pub fn fetch_add(&self, value: $integer, order: Ordering) -> $integer {
-                Value::decode(self.write(|code| code.fetch_add(value.encode(), order)))
+                let old = self.write(|code| code.fetch_add(value.encode(), order));
+                self.note(old, old.wrapping_add(value.encode()))
             }
 
             pub fn fetch_max(&self, value: $integer, order: Ordering) -> $integer {
-                Value::decode(self.write(|code| code.fetch_max(value.encode(), order)))
+                let old = self.write(|code| code.fetch_max(value.encode(), order));
+                self.note(old, old.max(value.encode()))
             }
         }
     )*};

@@ -32,6 +32,16 @@ loom::thread_local! {
 thread_local! {
     static THREADS: Cell<usize> = const { Cell::new(0) };
     static RACING: Cell<bool> = const { Cell::new(false) };
+    static STALE_LOADS: Cell<usize> = const { Cell::new(0) };
+    /// How many loads of one schedule may see a value that has been overwritten.
+    pub static MAX_STALE_LOADS: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Past the bound, the schedule still runs to its end and is judged, but it is not varied further.
+fn count_stale_load() {
+    if Some(STALE_LOADS.replace(STALE_LOADS.get() + 1)) == MAX_STALE_LOADS.get() {
+        loom::skip_branch();
+    }
 }
 
 fn thread_index() -> usize {
@@ -77,6 +87,7 @@ pub fn simulate_lag(nanos: u64) {
 pub fn execute<R>(threads: usize, reclaim: Reclaim, model: impl FnOnce() -> R) -> R {
     THREADS.set(threads);
     RACING.set(false);
+    STALE_LOADS.set(0);
     atomic::reset();
     reclaim::start(reclaim);
     let result = model();

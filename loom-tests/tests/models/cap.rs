@@ -10,6 +10,7 @@ use crate::{A, B, BOXED, C, EACH_CELL, every_keyed};
 fn a_check_races_the_dropping_of_its_key() {
     Race::new(2)
         .preemptions(2)
+        .stale_loads(1)
         .cap(1, DropLeastOwing)
         .before([Check(A, 1)])
         .thread([Check(A, 1)])
@@ -21,6 +22,7 @@ fn a_check_races_the_dropping_of_its_key() {
 fn the_key_that_owes_most_outlasts_racing_newcomers() {
     Race::new(2)
         .preemptions(2)
+        .stale_loads(2)
         .cap(2, DropLeastOwing)
         .protecting(A)
         .before([Check(A, 2)])
@@ -33,6 +35,7 @@ fn the_key_that_owes_most_outlasts_racing_newcomers() {
 fn two_rebuilds_count_a_dropped_key_once() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(1)
         .cap(1, DropLeastOwing)
         .before([Check(A, 1)])
         .thread([Check(B, 1)])
@@ -44,6 +47,7 @@ fn two_rebuilds_count_a_dropped_key_once() {
 fn strict_newcomers_race_for_the_last_place() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .cap(2, RefuseNewKeys)
         .before([Check(A, 1)])
         .thread([Check(B, 1)])
@@ -54,6 +58,7 @@ fn strict_newcomers_race_for_the_last_place() {
 #[test]
 fn strict_key_is_not_crowded_out_by_itself() {
     Race::new(2)
+        .stale_loads(2)
         .cap(1, RefuseNewKeys)
         .thread([Check(A, 1)])
         .thread([Check(A, 1)])
@@ -64,6 +69,7 @@ fn strict_key_is_not_crowded_out_by_itself() {
 fn strict_newcomer_races_a_recovered_key_for_its_place() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .cap(1, RefuseNewKeys)
         .before([Check(A, 1)])
         .thread([Check(A, 0), Check(B, 1)])
@@ -75,6 +81,7 @@ fn strict_newcomer_races_a_recovered_key_for_its_place() {
 fn strict_newcomer_races_a_sweep() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(1)
         .cap(1, RefuseNewKeys)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Check(B, 1)])

@@ -11,6 +11,7 @@ use crate::{A, B, BOXED, check_every_single, every_keyed, every_single};
 #[test]
 fn an_early_reading_refuses_nothing_that_fits() {
     Race::new(3)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Batch(&[(A, 1), (A, 1)])])
         .thread([Wait(RECOVERY), Check(A, 1)])
@@ -20,6 +21,7 @@ fn an_early_reading_refuses_nothing_that_fits() {
 #[test]
 fn an_early_reading_does_not_revive_a_swept_key_in_the_past() {
     Race::new(1)
+        .stale_loads(1)
         .before([Check(A, 1)])
         .thread([Batch(&[(A, 1)])])
         .thread([Wait(SWEEP), Check(B, 0)])
@@ -30,6 +32,7 @@ fn an_early_reading_does_not_revive_a_swept_key_in_the_past() {
 fn an_early_reading_does_not_charge_a_pending_key_in_the_past() {
     Race::new(2)
         .preemptions(2)
+        .stale_loads(2)
         .before([Check(A, 2)])
         .thread([Batch(&[(A, 1)])])
         .thread([Wait(SWEEP), Check(B, 0), Check(A, 1)])
@@ -41,6 +44,7 @@ fn an_early_reading_does_not_charge_a_pending_key_in_the_past() {
 fn an_early_reading_does_not_revive_a_key_that_growth_dropped() {
     Race::new(1)
         .preemptions(1)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Batch(&[(B, 1), (A, 1)])])
         .thread([Wait(RECOVERY), Check(B, 1)])
@@ -78,6 +82,7 @@ fn a_trailing_reading_admits_no_extra_as_a_window_turns() {
 #[test]
 fn a_trailing_reading_does_not_revive_a_swept_key_in_the_past() {
     Race::new(1)
+        .stale_loads(1)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Lag(SWEEP), Check(A, 1)])
         .thread([Check(B, 0)])

@@ -51,12 +51,16 @@ fn an_account_freed_too_soon_is_noticed() {
 
 #[test]
 fn a_table_outlives_its_readers() {
-    (table_is_replaced().reclaim(ByEpoch)).check([Boxed(TokenBucket)]);
+    (table_is_replaced().stale_loads(2).reclaim(ByEpoch)).check([Boxed(TokenBucket)]);
 }
 
 #[test]
 fn a_swept_key_and_its_ring_outlive_their_readers() {
-    (key_is_swept().reclaim(ByEpoch)).check([Boxed(SlidingWindowLog)]);
+    (key_is_swept()
+        .preemptions(2)
+        .stale_loads(1)
+        .reclaim(ByEpoch))
+    .check([Boxed(SlidingWindowLog)]);
 }
 
 #[test]

@@ -55,6 +55,7 @@ fn a_roll_back_gives_no_place_in_a_leaky_bucket_twice() {
 fn a_roll_back_races_growth() {
     Race::new(2)
         .preemptions(2)
+        .stale_loads(2)
         .before([Check(A, 1), Check(B, 1)])
         .thread([Group(A, B)])
         .thread([Check(B, 1), Check(C, 1)])
@@ -64,6 +65,7 @@ fn a_roll_back_races_growth() {
 #[test]
 fn a_stalled_roll_back_does_not_credit_another_quota() {
     Race::new(2)
+        .stale_loads(2)
         .preemptions(2)
         .before([Check(B, 1)])
         .thread([Group(A, B)])

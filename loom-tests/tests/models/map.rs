@@ -12,6 +12,7 @@ use crate::{A, B, BOXED, C, EACH_CELL, every_keyed};
 #[test]
 fn two_first_checks_of_one_key_share_a_budget() {
     Race::new(1)
+        .stale_loads(1)
         .thread([Check(A, 1)])
         .thread([Check(A, 1)])
         .check(every_keyed());
@@ -21,6 +22,7 @@ fn two_first_checks_of_one_key_share_a_budget() {
 fn three_first_checks_of_one_key_share_a_budget() {
     Race::new(2)
         .preemptions(2)
+        .stale_loads(2)
         .slack(1)
         .before([Check(A, 1)])
         .thread([Check(C, 1)])
@@ -33,6 +35,7 @@ fn three_first_checks_of_one_key_share_a_budget() {
 fn two_new_keys_race_for_slots() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .slack(1)
         .thread([Check(A, 1), Check(B, 1)])
         .thread([Check(B, 1), Check(A, 1)])
@@ -42,6 +45,7 @@ fn two_new_keys_race_for_slots() {
 #[test]
 fn a_check_races_growth() {
     Race::new(2)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1)])
         .thread([Check(B, 1)])
@@ -51,6 +55,7 @@ fn a_check_races_growth() {
 #[test]
 fn a_peek_races_growth() {
     Race::new(2)
+        .stale_loads(2)
         .before([Check(C, 1)])
         .thread([Check(C, 0)])
         .thread([Check(B, 1), Check(C, 1)])
@@ -61,6 +66,7 @@ fn a_peek_races_growth() {
 fn an_insert_races_growth() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .before([Check(C, 1), Wait(SWEEP), Check(C, 0)])
         .thread([Check(A, 1)])
         .thread([Check(B, 1), Check(A, 1)])
@@ -71,6 +77,7 @@ fn an_insert_races_growth() {
 fn two_threads_rebuild_one_shard() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(B, 1)])
         .thread([Check(C, 1)])
@@ -81,6 +88,7 @@ fn two_threads_rebuild_one_shard() {
 fn a_check_races_two_rebuilds() {
     Race::new(2)
         .preemptions(1)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1)])
         .thread([Check(B, 1)])
@@ -91,6 +99,7 @@ fn a_check_races_two_rebuilds() {
 #[test]
 fn a_check_races_the_sweep_of_its_key() {
     Race::new(1)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1)])
         .thread([Wait(SWEEP), Check(B, 0)])
@@ -100,6 +109,7 @@ fn a_check_races_the_sweep_of_its_key() {
 #[test]
 fn an_insert_races_a_sweep() {
     Race::new(1)
+        .stale_loads(1)
         .slack(1)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Check(B, 1)])
@@ -111,6 +121,7 @@ fn an_insert_races_a_sweep() {
 fn two_rebuilds_disagree_on_what_has_recovered() {
     Race::new(1)
         .preemptions(2)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(B, 1)])
         .thread([Wait(RECOVERY), Check(B, 1)])

@@ -81,6 +81,7 @@ fn an_adjustable_key_races_its_sweep() {
     for step in [Check(A, 1), CheckUnder(A, 1, 3), Settle(2)] {
         Race::new(2)
             .preemptions(2)
+            .stale_loads(2)
             .before([SetQuota(2), Take(A, 1), Wait(SWEEP)])
             .thread([step])
             .thread([Check(B, 0)])
@@ -92,6 +93,7 @@ fn an_adjustable_key_races_its_sweep() {
 fn a_change_of_plan_races_the_dropping_of_its_key() {
     Race::new(3)
         .preemptions(2)
+        .stale_loads(2)
         .cap(1, DropLeastOwing)
         .before([Check(A, 1)])
         .thread([CheckUnder(A, 1, 2)])
@@ -131,6 +133,7 @@ fn a_stalled_check_does_not_spend_the_refill_of_a_replaced_quota() {
 fn two_first_checks_of_one_key_bring_two_plans() {
     Race::new(4)
         .preemptions(2)
+        .stale_loads(2)
         .slack(1)
         .thread([CheckUnder(A, 2, 2)])
         .thread([CheckUnder(A, 2, 3)])
@@ -142,6 +145,7 @@ fn two_first_checks_of_one_key_bring_two_plans() {
 fn two_new_plans_race_for_the_last_place() {
     Race::new(4)
         .preemptions(2)
+        .stale_loads(2)
         .slack(2)
         .before([Check(A, 1)])
         .thread([CheckUnder(B, 1, 2)])

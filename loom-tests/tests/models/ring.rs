@@ -41,6 +41,7 @@ fn a_refusal_is_not_judged_on_overwritten_entries() {
 #[test]
 fn two_threads_grow_one_ring() {
     Race::new(4)
+        .stale_loads(2)
         .before([Check(A, 1)])
         .thread([Check(A, 1), Check(A, 1)])
         .thread([Check(A, 1), Check(A, 1)])
@@ -60,6 +61,7 @@ fn an_append_races_growth() {
 #[test]
 fn an_append_races_the_eviction_of_its_ring() {
     Race::new(2)
+        .stale_loads(2)
         .before([Check(A, 1), Wait(SWEEP)])
         .thread([Check(A, 1)])
         .thread([Check(B, 0)])
@@ -69,6 +71,7 @@ fn an_append_races_the_eviction_of_its_ring() {
 #[test]
 fn an_append_races_the_move_of_its_ring() {
     Race::new(2)
+        .stale_loads(2)
         .before([Check(A, 1), Wait(PERIOD / 2), Check(A, 1), Wait(PERIOD / 2)])
         .thread([Check(A, 1)])
         .thread([Check(B, 1), Check(A, 1)])

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use Step::{Collect, Read, Replace};
-use tidegate_loom::harness::{BoxedKey, explore};
+use tidegate_loom::harness::{BoxedKey, bound_stale_loads, explore};
 use tidegate_loom::reclaim::{self, Bulk, Garbage, Reclaim};
 
 use crate::sync::{self, AtomicPtr};
@@ -91,6 +91,7 @@ fn nothing_is_freed_under_a_reader() {
 /// There is one seat at first, so the readers take turns in it or add another.
 #[test]
 fn readers_share_a_seat_or_add_one() {
+    bound_stale_loads(Some(1));
     race(2, &[], &[&[Read], &[Read], &[Replace, Collect(1)]]);
 }
 

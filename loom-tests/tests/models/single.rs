@@ -7,10 +7,12 @@ use crate::{A, check_every_single, every_single};
 
 #[test]
 fn two_threads_share_the_last_tokens() {
-    Race::new(3)
+    let race = Race::new(3)
         .thread([Check(A, 1), Check(A, 1)])
-        .thread([Check(A, 2), Check(A, 1)])
-        .check(every_single());
+        .thread([Check(A, 2), Check(A, 1)]);
+    let [others @ .., logging_refusals] = every_single();
+    race.check(others);
+    race.stale_loads(2).check([logging_refusals]);
 }
 
 #[test]

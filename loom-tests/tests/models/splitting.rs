@@ -28,6 +28,7 @@ fn a_check_races_a_split() {
 #[test]
 fn two_threads_split_one_table() {
     race(1)
+        .stale_loads(2)
         .before([Check(A, 1), Check(B, 1)])
         .thread([Check(C, 1)])
         .thread([Check(C, 1)])
@@ -49,6 +50,7 @@ fn an_insert_races_the_sweep_that_empties_its_table() {
 fn newcomers_make_room_in_each_others_tables() {
     race(2)
         .preemptions(1)
+        .stale_loads(2)
         .cap(3, DropLeastOwing)
         .protecting(A)
         .before([Check(A, 2), Check(B, 1), Check(C, 1)])
@@ -61,6 +63,7 @@ fn newcomers_make_room_in_each_others_tables() {
 fn a_check_races_the_dropping_of_its_key_from_another_table() {
     for newcomer in [D, E] {
         race(2)
+            .stale_loads(2)
             .cap(3, DropLeastOwing)
             .before([Check(A, 2), Check(B, 1), Check(C, 2)])
             .thread([Check(B, 1)])
@@ -72,6 +75,7 @@ fn a_check_races_the_dropping_of_its_key_from_another_table() {
 #[test]
 fn a_strict_newcomer_is_not_refused_by_a_stale_count() {
     race(1)
+        .stale_loads(1)
         .cap(3, RefuseNewKeys)
         .before([
             Check(A, 1),
@@ -92,6 +96,7 @@ fn a_strict_newcomer_finds_the_room_that_another_has_made() {
     for (owing, newcomer) in [(A, E), (B, E), (C, E), (A, F), (B, F), (C, F)] {
         race(1)
             .preemptions(1)
+            .stale_loads(1)
             .cap(3, RefuseNewKeys)
             .before([
                 Check(A, 1),

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use tidegate_loom::harness::Step::{Check, Lag, Wait};
 use tidegate_loom::harness::Subject::Striped;
-use tidegate_loom::harness::{PERIOD, Race, explore};
+use tidegate_loom::harness::{PERIOD, Race, bound_stale_loads, explore};
 use tidegate_loom::reclaim::Reclaim;
 use tidegate_loom::sync;
 use tidegate_loom::{ManualClock, Quota, StripedLimiter};
@@ -64,6 +64,7 @@ fn a_refusal_that_saw_half_a_gather_leaves_no_short_wait() {
 /// Two gathers take half each and give it back, while the third thread finds nothing.
 #[test]
 fn a_refusal_that_raced_a_roll_back_hides_no_token() {
+    bound_stale_loads(Some(1));
     race_for_a_split_token(3, 2);
 }
 
