@@ -161,11 +161,12 @@ fn bucket<K: Hash + Eq + Send + Sync + 'static>() -> KeyedLimiterBuilder<K, Toke
 fn an_address_takes_45_bytes_at_most_and_no_allocation_of_its_own() {
     let meter = Meter::start();
     let limiter = bucket::<IpAddr>().build();
-    let mut allocating_checks = 0;
     for id in 1..=1_000_000 {
-        let before = ALLOCATIONS.get();
+        let (allocations, held) = (ALLOCATIONS.get(), meter.held());
         assert!(limiter.check(&address(id)).is_allowed());
-        allocating_checks += u32::from(ALLOCATIONS.get() > before);
+        // A table grows by whole groups of seven slots, which take three cache lines here.
+        let grew_a_table = meter.held() >= held + 3 * 64;
+        assert_eq!(ALLOCATIONS.get() > allocations, grew_a_table, "{id}");
         // Below that, each of the 488 shards has just been split into very small tables.
         if id >= 200_000 && id % 50_000 == 0 {
             let each = meter.held() as f64 / f64::from(id);
@@ -173,8 +174,6 @@ fn an_address_takes_45_bytes_at_most_and_no_allocation_of_its_own() {
             assert!(each <= 45.0, "{each} bytes for each of {id}");
         }
     }
-    // Those that grow a table.
-    assert!(allocating_checks < 50_000, "{allocating_checks}");
 }
 
 #[test]
@@ -219,7 +218,7 @@ fn a_key_under_a_plan_needs_no_allocation_once_its_plan_has_settled() {
     let limiter: KeyedLimiter<u64, _> =
         (KeyedLimiter::builder(Adjustable::new(TokenBucket::new(plans[0]))).clock(&clock)).build();
     let check_all = |shift: u64, used: u64| {
-        for key in 0..100_000 {
+        for key in 0..200_000 {
             let plan = plans[((key + shift) % 3) as usize];
             let remaining = limiter.key(&key).under(plan).check().remaining();
             assert_eq!(remaining, plan.count() - used);
@@ -227,7 +226,7 @@ fn a_key_under_a_plan_needs_no_allocation_once_its_plan_has_settled() {
     };
     check_all(0, 1);
     let settled = meter.held();
-    assert!(settled < 45 * 100_000, "{settled}");
+    assert!(settled < 45 * 200_000, "{settled}");
     check_all(1, 2);
     assert!(meter.held() > 2 * settled, "{}", meter.held());
     for _ in 0..15_000 {
