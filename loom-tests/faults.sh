@@ -41,13 +41,9 @@ fault row-load reclaim/seats.rs 'next.load(Acquire)' 'next.load(Relaxed)' \
 fault row-add reclaim/seats.rs 'row, Release, Relaxed)' 'row, Relaxed, Relaxed)' \
   seats::readers_share_a_seat_or_add_one
 fault retire reclaim/garbage.rs 'fetch_update(Release,' 'fetch_update(Relaxed,' \
-  seats::one_thread_frees_what_another_retired
+  seats::a_reader_in_a_new_epoch_sees_what_a_third_thread_replaced
 fault retired-take reclaim/garbage.rs 'retired.swap(ptr::null_mut(), Acquire)' \
-  'retired.swap(ptr::null_mut(), Relaxed)' seats::one_thread_frees_what_another_retired
-fault batch-take reclaim/garbage.rs 'batch.swap(ptr::null_mut(), Acquire)' \
-  'batch.swap(ptr::null_mut(), Relaxed)' seats::two_collectors_hand_a_waiting_batch_over
-fault batch-return reclaim/garbage.rs 'swap(taken, Release)' 'swap(taken, Relaxed)' \
-  seats::two_collectors_hand_a_waiting_batch_over
+  'retired.swap(ptr::null_mut(), Relaxed)' seats::a_reader_in_a_new_epoch_sees_what_a_third_thread_replaced
 fault clock-load clock/manual.rs 'load(Acquire)' "load($relaxed)" \
   amendments::a_stalled_reset_is_not_lost
 fault clock-move clock/manual.rs 'fetch_update(Release,' "fetch_update($relaxed," \
@@ -67,7 +63,7 @@ fault plan-overwritten cell/pointer.rs 'self.cell.0.replace(Address(0),' \
   'self.cell.0.replace(self.cell.0.inspect().0,' plans::two_first_checks_of_one_key_bring_two_plans
 fault lost-plan-place-kept rule/plans.rs 'None => loaded.replace(Box::new(rule()), Bulk::Small),' \
   'None => return loaded.replace(Box::new(rule()), Bulk::Small) | true,' \
-  plans::two_new_plans_race_for_the_last_place
+  plans::a_plan_that_lost_the_last_place_has_no_number
 fault lost-swap-counted limit/glance.rs 'is_some_and(Swap::commit)' 'map(Swap::commit).is_some()' \
   groups::a_swap_worked_out_beforehand_races_a_check
 
@@ -93,7 +89,7 @@ fault split-table-not-frozen map/rebuild.rs 'table.freeze();' '' splitting::a_ch
 fault swept-table-not-frozen map/rebuild.rs 'leaf.table.into_iter().for_each(Table::freeze);' '' \
   map::a_check_races_the_sweep_of_its_key
 fault other-table-not-frozen map/evict.rs 'table.freeze();' '' \
-  splitting::a_check_races_the_dropping_of_its_key_from_another_table
+  splitting::a_check_races_the_dropping_of_its_neighbour
 fault spare-after-freeze map/table.rs 'ptr::null_mut(), Self::no_spare(),' 'ptr::null_mut(), ptr::null_mut(),' \
   slots::a_spare_races_the_freezing_of_its_table
 fault compact-state-not-frozen rule/account.rs 'self.state.freeze();' '' \
@@ -103,7 +99,7 @@ fault compacted-account-left-open rule/adjustable.rs 'R::close(&account.state, g
 fault reset-leaves-ring-open rule/log.rs 'while !cell.inspect(guard).entries.seal() {}' '' \
   plans::a_reset_leaves_no_ring_for_a_stalled_check_to_be_admitted_into
 fault surplus-not-followed rule/adjustable.rs 'next.history.surplus.follow(verdict);' '' \
-  plans::two_checks_race_under_a_surplus
+  plans::a_surplus_follows_whichever_charge_wins
 fault ring-not-sealed cell/ring_cell.rs 'self.entries.seal() && self.replace(ring_of' \
   'self.replace(ring_of' amendments::each_amendment_races_a_check
 fault account-not-frozen rule/adjustable.rs 'old.filter(|_| moves)' 'old.filter(|_| false)' \

@@ -157,10 +157,11 @@ fn churn(algorithm: impl Algorithm, when_full: WhenFull, faulty: Option<Method>)
     // No panic has left a key that cannot leave.
     clock.advance(Duration::from_secs(60));
     assert!(limiter.check(&keys[0]).is_allowed(), "{context}");
-    // A check sweeps one table, and keys that collide have split the shard into many.
+    // A check sweeps one table, and keys that collide have split the shard into many. A round
+    // of them all takes the quota's period.
     for _ in 0..200 {
-        clock.advance(Duration::from_millis(1));
-        let _ = limiter.check_n(&keys[0], 0);
+        clock.advance(Duration::from_millis(10));
+        let _ = limiter.check(&keys[0]);
     }
     assert_eq!(limiter.len(), 1, "{context}");
 

@@ -163,12 +163,12 @@ impl Race {
         });
         let outcomes = OUTCOMES.take();
         let schedules: u64 = outcomes.values().sum();
-        report(subject, schedules, outcomes.len(), bound, started);
         for outcome in outcomes.keys() {
             if let Err(fault) = promise::judge(self, subject, outcome) {
                 panic!("{subject:?} broke its promise: {fault}\n{outcome}");
             }
         }
+        report(subject, schedules, outcomes.len(), bound, started);
         if self.reclaim == Reclaim::ByEpoch {
             let freed = outcomes.keys().any(|outcome| outcome.freed_in_race);
             assert!(freed, "no schedule freed anything during the race");

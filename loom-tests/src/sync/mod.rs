@@ -6,12 +6,12 @@
 mod atomic;
 mod poison;
 
-use std::cell::Cell;
-use std::sync::atomic::Ordering::SeqCst;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 
 pub use atomic::{Atomic, AtomicPtr, AtomicU64, AtomicU128, AtomicUsize};
 pub use loom::sync::Mutex;
-pub use loom::sync::atomic::fence;
 pub use poison::Canary;
 
 use crate::reclaim::{self, Reclaim};
@@ -32,6 +32,7 @@ loom::thread_local! {
 thread_local! {
     static THREADS: Cell<usize> = const { Cell::new(0) };
     static RACING: Cell<bool> = const { Cell::new(false) };
+    static FENCES: RefCell<Option<Rc<loom::sync::atomic::AtomicU64>>> = const { RefCell::new(None) };
     static STALE_LOADS: Cell<usize> = const { Cell::new(0) };
     /// How many loads of one schedule may see a value that has been overwritten.
     pub static MAX_STALE_LOADS: Cell<Option<usize>> = const { Cell::new(None) };
@@ -61,6 +62,19 @@ pub fn is_racing() -> bool {
     RACING.get()
 }
 
+/// Loom switches threads only at an atomic access, so it tries too few orders of fences. For the
+/// rest of this execution, each fence counts itself first.
+pub fn allow_switches_at_fences() {
+    FENCES.set(Some(Rc::default()));
+}
+
+pub fn fence(order: Ordering) {
+    if let Some(count) = FENCES.with_borrow(Clone::clone) {
+        count.fetch_add(1, Relaxed);
+    }
+    loom::sync::atomic::fence(order);
+}
+
 pub fn fence_after_swap() {
     fence(SeqCst);
 }
@@ -88,6 +102,7 @@ pub fn execute<R>(threads: usize, reclaim: Reclaim, model: impl FnOnce() -> R) -
     THREADS.set(threads);
     RACING.set(false);
     STALE_LOADS.set(0);
+    FENCES.set(None);
     atomic::reset();
     reclaim::start(reclaim);
     let result = model();

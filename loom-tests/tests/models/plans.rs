@@ -153,6 +153,28 @@ fn two_new_plans_race_for_the_last_place() {
         .check([Boxed(TokenBucket)]);
 }
 
+/// The new key makes the table grow, which makes each account compact if its plan has a number.
+#[test]
+fn a_plan_that_lost_the_last_place_has_no_number() {
+    Race::new(4)
+        .preemptions(1)
+        .stale_loads(2)
+        .before([Check(A, 1), Check(B, 1)])
+        .thread([CheckUnder(B, 1, 8), Check(C, 1)])
+        .thread([CheckUnder(A, 1, 2)])
+        .check([Boxed(TokenBucket)]);
+}
+
+#[test]
+fn a_surplus_follows_whichever_charge_wins() {
+    Race::new(8)
+        .preemptions(2)
+        .before([Check(A, 8), SetQuota(4), Check(A, 1), Wait(PERIOD / 4)])
+        .thread([Check(A, 1)])
+        .thread([Check(A, 1), Wait(PERIOD / 4), SetQuota(8)])
+        .check([Single(TokenBucket)]);
+}
+
 #[test]
 fn a_check_of_a_compact_key_races_growth() {
     for step in [Check(A, 1), CheckUnder(A, 1, 3)] {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use Step::{Collect, Read, Replace};
+use Step::{Collect, Crowd, Read, Replace};
 use tidegate_loom::harness::{BoxedKey, bound_stale_loads, explore};
 use tidegate_loom::reclaim::{self, Bulk, Garbage, Reclaim};
 
@@ -16,6 +16,8 @@ use crate::time::Timestamp;
 enum Step {
     Read,
     Replace,
+    /// Pins twice at once, which adds a seat.
+    Crowd,
     /// If one is due by so many seconds.
     Collect(u64),
 }
@@ -33,6 +35,7 @@ impl Shared {
         }
         let pin = reclaim::pin();
         match step {
+            Crowd => drop(reclaim::pin()),
             // SAFETY: this thread is pinned, which is the promise under test.
             Read => assert_eq!(unsafe { (*self.pointer.load(Acquire)).id() }, 1),
             _ => {
@@ -65,6 +68,7 @@ fn race(bound: usize, before: &'static [Step], threads: &'static [&[Step]]) {
                 pointer: AtomicPtr::new(value()),
                 garbage: reclaim::garbage(),
             }));
+            sync::allow_switches_at_fences();
             before.iter().for_each(|&step| shared.take(step));
             let racing = Rc::clone(&shared);
             sync::race(move |index| threads[index].iter().for_each(|&step| racing.take(step)));
@@ -98,6 +102,14 @@ fn readers_share_a_seat_or_add_one() {
 #[test]
 fn one_thread_frees_what_another_retired() {
     race(2, &[], &[&[Read], &[Replace], &[Collect(1)]]);
+}
+
+/// A collection is due already, and the reader has a seat of its own. So only the garbage and the
+/// epoch can show the reader that the pointer was replaced.
+#[test]
+fn a_reader_in_a_new_epoch_sees_what_a_third_thread_replaced() {
+    bound_stale_loads(Some(1));
+    race(3, &[Crowd, Replace], &[&[Collect(1)], &[Replace], &[Read]]);
 }
 
 #[test]

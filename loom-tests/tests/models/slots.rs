@@ -22,7 +22,7 @@ use tidegate_loom::harness::{PlainKey, explore};
 use tidegate_loom::reclaim::Reclaim;
 
 use crate::cell::Cell;
-use crate::{A, B, C, sync};
+use crate::{A, B, C, D, sync};
 
 /// Holds no state, and takes a byte so that each has an address of its own.
 #[derive(Default)]
@@ -164,5 +164,8 @@ fn a_key_that_voids_every_claim_becomes_the_spare() {
 
 #[test]
 fn a_spare_races_the_freezing_of_its_table() {
-    assert!(race(ONE_GROUP, &[Insert(A), Insert(B)], &[Insert(C), Freeze]) > 0);
+    let full = &[Insert(A), Insert(B)];
+    assert!(race(ONE_GROUP, full, &[Insert(C), Freeze]) > 0);
+    // The thread that does not close the group has only the spare to publish its key by.
+    assert!(race(ONE_GROUP, full, &[Insert(C), Insert(D), Freeze]) > 0);
 }

@@ -72,6 +72,23 @@ fn a_check_races_the_dropping_of_its_key_from_another_table() {
     }
 }
 
+/// Each key in turn owes least, since which keys share a table depends on their hashes.
+#[test]
+fn a_check_races_the_dropping_of_its_neighbour() {
+    for [least, checked, other] in [[A, B, C], [B, C, A], [C, A, B]] {
+        for newcomer in [D, E, F] {
+            race(4)
+                .stale_loads(1)
+                .cap(3, DropLeastOwing)
+                .protecting(checked)
+                .before([Check(least, 1), Check(checked, 3), Check(other, 3)])
+                .thread([Check(checked, 1), Check(least, 0)])
+                .thread([Check(newcomer, 1)])
+                .check([Boxed(TokenBucket)]);
+        }
+    }
+}
+
 #[test]
 fn a_strict_newcomer_is_not_refused_by_a_stale_count() {
     race(1)
