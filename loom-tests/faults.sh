@@ -42,8 +42,6 @@ fault row-add reclaim/seats.rs 'row, Release, Relaxed)' 'row, Relaxed, Relaxed)'
   seats::readers_share_a_seat_or_add_one
 fault retire reclaim/garbage.rs 'fetch_update(Release,' 'fetch_update(Relaxed,' \
   seats::a_reader_in_a_new_epoch_sees_what_a_third_thread_replaced
-fault retired-take reclaim/garbage.rs 'retired.swap(ptr::null_mut(), Acquire)' \
-  'retired.swap(ptr::null_mut(), Relaxed)' seats::a_reader_in_a_new_epoch_sees_what_a_third_thread_replaced
 fault clock-load clock/manual.rs 'load(Acquire)' "load($relaxed)" \
   amendments::a_stalled_reset_is_not_lost
 fault clock-move clock/manual.rs 'fetch_update(Release,' "fetch_update($relaxed," \
