@@ -5,10 +5,10 @@ use std::time::Duration;
 use http::HeaderValue;
 use tidegate::{Decision, Quota};
 
-use crate::digits::Digits;
-
+/// No quota's figures are longer.
+const MOST_DIGITS: usize = 16;
 /// The most that an item adds to its name: a separator, quotes, and four parameters.
-const ITEM_ROOM: usize = 4 + 4 * (3 + Digits::MOST);
+const ITEM_ROOM: usize = 4 + 4 * (3 + MOST_DIGITS);
 /// Holds two policies with names of 16 bytes, or one with 112.
 const STACK_ROOM: usize = 192;
 
@@ -31,8 +31,8 @@ impl From<&Decision> for State {
 pub fn quotas<'a>(policies: impl Iterator<Item = (&'a str, Quota)> + Clone) -> HeaderValue {
     list(policies, |text, quota| {
         let (count, seconds) = in_whole_seconds(quota);
-        text.parameter(b'q', count.into());
-        text.parameter(b'w', seconds.into());
+        text.parameter(b'q', itoa::Buffer::new().format(count));
+        text.parameter(b'w', itoa::Buffer::new().format(seconds));
     })
 }
 
@@ -43,8 +43,9 @@ pub fn states<'a>(
 ) -> HeaderValue {
     list(policies, |text, state| {
         let State { remaining, window } = state.into();
-        let remaining = Digits::from(remaining);
-        let seconds = window.map(|window| Digits::from(whole_seconds(window)));
+        let (mut first, mut second) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let remaining = first.format(remaining);
+        let seconds = window.map(|window| second.format(whole_seconds(window)));
         // Draft 12 reads `a` and `w`, and drafts 8 to 11 read `r` and `t`.
         for (remaining_key, window_key) in [(b'a', b'w'), (b'r', b't')] {
             text.parameter(remaining_key, remaining);
@@ -102,11 +103,9 @@ impl Text<'_> {
     }
 
     #[inline]
-    fn parameter(&mut self, key: u8, digits: Digits) {
-        let room = &mut self.bytes[self.len..][..3 + Digits::MOST];
-        room[..3].copy_from_slice(&[b';', key, b'=']);
-        room[3..].copy_from_slice(&digits.padded());
-        self.len += 3 + digits.count;
+    fn parameter(&mut self, key: u8, digits: &str) {
+        self.push(&[b';', key, b'=']);
+        self.push(digits.as_bytes());
     }
 }
 

@@ -23,7 +23,6 @@
 mod answer;
 mod body;
 mod client;
-mod digits;
 mod fields;
 mod future;
 mod head;
