@@ -18,7 +18,11 @@ use tidegate_model::{Algorithm, Limit};
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    /// For exact sums, which the test harness's own threads would disturb.
+    static OWN_BYTES: Cell<isize> = const { Cell::new(0) };
+}
 
 struct Counting;
 
@@ -30,6 +34,7 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        OWN_BYTES.set(OWN_BYTES.get() + layout.size() as isize);
         PEAK_BYTES.fetch_max(
             LIVE_BYTES.fetch_add(layout.size(), Relaxed) + layout.size(),
             Relaxed,
@@ -39,6 +44,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        OWN_BYTES.set(OWN_BYTES.get() - layout.size() as isize);
         LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: the caller keeps the same contract, and `pointer` came from `System`.
         unsafe { System.dealloc(pointer, layout) }
@@ -162,10 +168,10 @@ fn an_address_takes_45_bytes_at_most_and_no_allocation_of_its_own() {
     let meter = Meter::start();
     let limiter = bucket::<IpAddr>().build();
     for id in 1..=1_000_000 {
-        let (allocations, held) = (ALLOCATIONS.get(), meter.held());
+        let (allocations, held) = (ALLOCATIONS.get(), OWN_BYTES.get());
         assert!(limiter.check(&address(id)).is_allowed());
         // A table grows by whole groups of seven slots, which take three cache lines here.
-        let grew_a_table = meter.held() >= held + 3 * 64;
+        let grew_a_table = OWN_BYTES.get() >= held + 3 * 64;
         assert_eq!(ALLOCATIONS.get() > allocations, grew_a_table, "{id}");
         // Below that, each of the 488 shards has just been split into very small tables.
         if id >= 200_000 && id % 50_000 == 0 {
