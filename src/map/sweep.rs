@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::group::Occupant;
-use super::tree::Path;
+use super::tree::{Leaf, Path};
 use super::{KeyRef, Ledger, Map};
 use crate::cell::Cell;
-use crate::reclaim;
+use crate::reclaim::{self, Guard};
 use crate::sync::AtomicU64;
 use crate::time::{Timestamp, saturating_nanos};
 use crate::tuning::{BRANCH_BITS, GRACE_NANOS};
@@ -16,6 +16,10 @@ const MIN_ROUND: Duration = Duration::from_secs(1);
 const MAX_ROUND: Duration = Duration::from_secs(60);
 /// Keeps sweeping to a few hundredths of one core.
 const MIN_STEP_NANOS: u64 = 125_000;
+/// A sweep copies fewer keys than this for each one that it removes.
+const ACTIVE_KEYS_PER_IDLE: usize = 3;
+/// A key that has been idle this long is swept even if it is the only one in its table.
+const LONGEST_IDLE_NANOS: u64 = 10 * GRACE_NANOS;
 
 /// Relaxed throughout: the schedule only shares out work, and guards no data.
 pub struct Schedule {
@@ -92,17 +96,35 @@ impl<K: Send + Sync + 'static, L: Ledger> Map<K, L> {
             Some(next) => self.schedule.set_cursor(shard, next),
             None => (self.schedule).set_cursor((shard + 1) % self.shards.len(), Path(0)),
         }
-        let idle_since = now.minus(GRACE_NANOS);
-        // A check that met the frozen table of a full shard would drop keys to make room.
-        let may_compact = L::Cell::OWNS_MEMORY && !self.is_full(&leaf, guard);
-        let frees_memory = |key: Occupant<'_, K, L::Cell>| {
-            self.ledger.has_recovered(key.cell, idle_since, guard)
-                || (may_compact && self.ledger.can_compact(key.cell, now, guard))
-        };
-        let Some(table) = leaf.table else { return };
-        table.prefetch_all(guard);
-        if table.occupants().any(frees_memory) {
+        if self.is_worth_sweeping(&leaf, now, guard) {
             self.clear_out::<Q>(&leaf, now, guard);
         }
+    }
+
+    /// A rebuild copies every key, so a few idle ones wait for more to join them, or to come back.
+    fn is_worth_sweeping<'g>(
+        &self,
+        leaf: &Leaf<'g, K, L::Cell>,
+        now: Timestamp,
+        guard: Guard<'g>,
+    ) -> bool {
+        // A check that met the frozen table of a full shard would drop keys to make room.
+        let may_compact = L::Cell::OWNS_MEMORY && !self.is_full(leaf, guard);
+        let Some(table) = leaf.table else {
+            return false;
+        };
+        table.prefetch_all(guard);
+        let (mut idle, mut active) = (0, 0);
+        let cannot_wait = |key: Occupant<'_, K, L::Cell>| {
+            let is_idle_for = |nanos| self.ledger.has_recovered(key.cell, now.minus(nanos), guard);
+            if is_idle_for(GRACE_NANOS) {
+                idle += 1;
+                is_idle_for(LONGEST_IDLE_NANOS)
+            } else {
+                active += 1;
+                may_compact && self.ledger.can_compact(key.cell, now, guard)
+            }
+        };
+        table.occupants().any(cannot_wait) || idle * ACTIVE_KEYS_PER_IDLE > active
     }
 }

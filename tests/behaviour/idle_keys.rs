@@ -60,6 +60,25 @@ fn a_key_that_still_owes_outlasts_any_number_of_sweeps() {
 }
 
 #[test]
+fn a_few_idle_keys_among_many_stay_for_some_seconds_and_then_leave() {
+    for algorithm in Algorithm::ALL {
+        let clock = clock_at(START);
+        let limit = Limit::new(5, SECOND);
+        let limiter = capped::<u64>(algorithm, limit, &clock, 1_000, WhenFull::DropLeastOwing);
+        assert!((0..100).all(|key| limiter.admits(&key, 1)));
+        let len_after = |seconds| {
+            for _ in 0..seconds {
+                clock.advance(Duration::from_secs(1));
+                assert!((10..100).all(|key| limiter.admits(&key, 1)));
+            }
+            limiter.len()
+        };
+        assert_eq!(len_after(9), 100, "{algorithm:?}");
+        assert_eq!(len_after(5), 90, "{algorithm:?}");
+    }
+}
+
+#[test]
 fn a_steady_stream_of_passing_keys_does_not_pile_up() {
     for algorithm in Algorithm::ALL {
         let (clock, limit) = (clock_at(START), Limit::new(5, SECOND));
