@@ -40,7 +40,10 @@ pub fn garbage() -> Garbage {
 
 impl Garbage {
     pub fn guard<'g>(&'g self, pin: &'g Pin) -> Guard<'g> {
-        Guard(self.0.guard(pin.0.as_ref().expect("it is held until it is dropped")))
+        Guard(
+            self.0
+                .guard(pin.0.as_ref().expect("it is held until it is dropped")),
+        )
     }
 
     /// Never, since a group takes another path when it is.

@@ -6,9 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread;
 
+use tidegate_thread_tests::WhenFull;
 use tidegate_thread_tests::hook::{Trace, with_hook};
 use tidegate_thread_tests::rig::{Recorder, Setup, Shape, Subject};
-use tidegate_thread_tests::WhenFull;
 
 /// For all of a rival's checks together. A thread that waits for the victim takes steps for ever.
 pub const STEP_BUDGET: usize = 5_000;
