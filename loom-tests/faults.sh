@@ -274,3 +274,7 @@ fault lease-frozen lease/mod.rs '?.inspect(guard)).get()' '?.load(guard).ok()?).
   leases::a_check_spends_while_its_table_is_rebuilt
 fault lease-second-look lease/mod.rs '!ptr::eq(newer, in_hand)' '!ptr::eq(newer, newer)' \
   leases::a_check_finds_no_gap_while_the_next_lease_is_added
+
+# The adaptive limit.
+fault adaptive-lull-ignored limiter/adaptive/demand.rs 'matched.min(now).nanos()' 'matched.max(now).nanos()' \
+  adaptive::arrivals_that_race_after_a_lull_end_the_probe_and_both_get_a_place

@@ -1,5 +1,6 @@
 //! The adaptive limit's calls. `examples/overload` has the simulation.
 
+use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -210,6 +211,41 @@ fn it_finds_a_queue_that_something_else_keeps_below_its_limit() {
             rig.waves(1, 200, 50 * width.max(8) / 8, succeed);
         }
         assert!(rig.limiter.limit() <= 24, "{calm_turns}: {:?}", rig.limiter);
+    }
+}
+
+/// How often the limit dips in a minute of three times what eight workers can do. `enter` gives a way to succeed.
+fn dips<End: FnOnce()>(cost: u64, enter: impl Fn(&AdaptiveLimiter) -> Option<End>) -> usize {
+    let (rig, mut running) = (Rig::new(1, 1000 * cost), VecDeque::<(usize, End)>::new());
+    let limits = Vec::from_iter((0..70_000).map(|millis| {
+        rig.clock.advance(Duration::from_millis(1));
+        while running.front().is_some_and(|(ends, _)| *ends <= millis) {
+            running.pop_front().unwrap().1();
+        }
+        if (millis >= 10_000 || millis % 6 == 0)
+            && let Some(end) = enter(&rig.limiter)
+        {
+            let worker_free = running.len().checked_sub(8).map_or(0, |it| running[it].0);
+            running.push_back((millis.max(worker_free) + 24, end));
+        }
+        rig.limiter.limit() / cost
+    }));
+    let is_dip = |pair: &&[u64]| pair[0] >= 8 && pair[1] < 8;
+    limits.windows(2).filter(is_dip).count()
+}
+
+#[test]
+fn a_steady_overload_is_no_lull_at_any_cost_or_in_a_group() {
+    let alone = |cost| dips(cost, |it| it.hold_n(cost).ok().map(|it| || succeed(it)));
+    let rate = Limiter::new(TokenBucket::new(quota!("1000000/s")));
+    let in_group = dips(1, |it| {
+        let permit = all((&rate, it.clone())).hold().ok();
+        permit.map(|mut it| move || it.succeeded())
+    });
+    let plain = alone(1);
+    assert!(plain > 3, "{plain}");
+    for other in [alone(10), in_group] {
+        assert!(other <= plain + 2, "{other} against {plain}");
     }
 }
 

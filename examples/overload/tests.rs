@@ -22,13 +22,12 @@ fn assert_copes(tally: &Tally, case: &str) {
 
 #[test]
 fn it_copes_as_the_load_triples_and_the_capacity_halves_and_returns() {
-    each_server(3, |server, seconds, seed, case| {
+    each_server(4, |server, seconds, seed, case| {
         let run = server.run(BOUNDS, &STORY, seconds, seed);
         for (phase, tallies) in STORY.iter().zip(&run).filter(|(phase, _)| phase.load > 1.0) {
             assert_copes(&Tally::sum(tallies), &format!("{case}, {}", phase.name));
         }
-        // A probe may be under way as the overload ends.
-        let refused = Tally::sum(&run[STORY.len() - 1][seconds / 4..]).refused_share(0);
+        let refused = Tally::sum(&run[STORY.len() - 1]).refused_share(0);
         assert!(refused < 0.001, "{case}: refused {refused} afterwards");
     });
 }
@@ -40,6 +39,17 @@ fn it_refuses_under_one_in_a_thousand_at_half_load_from_the_start() {
             Tally::sum(&server.run(BOUNDS, &[HALF_LOAD], seconds, seed)[0]).refused_share(0);
         assert!(refused < 0.001, "{case}: refused {refused}");
     });
+}
+
+/// Some of these ends of an overload meet a probe.
+#[test]
+fn it_refuses_under_one_in_a_thousand_from_the_moment_that_an_overload_ends() {
+    let (server, seconds) = SERVERS[1];
+    for seed in 0..12 {
+        let run = server.run(BOUNDS, &[HALF_LOAD, OVERLOAD, HALF_LOAD], seconds, seed);
+        let refused = Tally::sum(&run[2]).refused_share(0);
+        assert!(refused < 0.001, "seed {seed}: refused {refused}");
+    }
 }
 
 /// It starts at its upper bound, so the first requests queue.

@@ -17,8 +17,8 @@ use crate::engine::Check;
 use crate::time::Timestamp;
 use crate::timer::Timer;
 
-/// Nothing rings when a group undoes a charge or a full limiter finds room, as both happen inside a
-/// check. So the first waiter looks this often.
+/// Nothing rings when a group undoes a charge, a full limiter finds room or a probe is called off, as all
+/// happen inside a check. So the first waiter looks this often.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 /// A timer cannot be set for a deadline that is centuries off.
 const MAX_PARK: Duration = Duration::from_secs(3600);

@@ -1,6 +1,7 @@
-//! The adaptive limit: reports against each other, and against a waiter.
+//! The adaptive limit: reports and arrivals against each other, and reports against a waiter.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use tidegate_loom::harness::{Poller, small_race};
 use tidegate_loom::{AdaptiveLimiter, ManualClock, Queue};
@@ -56,5 +57,32 @@ fn a_rise_wakes_a_waiter_that_is_going_to_sleep() {
             _ => last.take().unwrap().succeeded(),
         },
         |(waiter, ..), _| assert!(waiter.is_admitted_once_woken()),
+    );
+}
+
+/// Each arrival may find the probe ended by the other, or end it itself. Neither is judged by its limit.
+#[test]
+fn arrivals_that_race_after_a_lull_end_the_probe_and_both_get_a_place() {
+    small_race(
+        |clock| {
+            let limiter = AdaptiveLimiter::with_clock(1..=4, clock).unwrap();
+            let wave = |width: u64, millis: u64| {
+                let permits = Vec::from_iter((0..width).map_while(|_| limiter.hold().ok()));
+                clock.advance(Duration::from_millis(millis));
+                permits.into_iter().for_each(|mut it| it.succeeded());
+            };
+            (0..8).for_each(|_| wave(2, 10));
+            while limiter.limit() == 4 {
+                wave(4, 40);
+            }
+            assert_eq!(limiter.limit(), 1);
+            clock.advance(Duration::from_secs(1));
+            limiter
+        },
+        |limiter, _, _| limiter.hold().ok(),
+        |limiter, permits| {
+            assert_eq!(limiter.limit(), 3);
+            assert!(permits.iter().all(Option::is_some));
+        },
     );
 }

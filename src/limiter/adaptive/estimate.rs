@@ -20,14 +20,14 @@ pub enum Phase {
 }
 
 /// ```text
-///  127 . 108  107      106 .. 99  98         97 . 96  95 .... 88  87 .... 80  79 .......... 64  63 .... 32  31 ..... 0
-/// | limit    | filled | spread   | settling | phase  | wary_for  | probe_in  | usual_failures  | best_rate | baseline  |
+///  127 . 108  107      106 .. 99  98         97 . 96  95     94 .. 88   87 .. 80   79 ........ 64   63 ... 32   31 ... 0
+/// | limit    | filled | spread   | settling | phase  | owes | wary_for | probe_in | usual_failures | best_rate | baseline |
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     /// The mean duration with no queue, in seconds. Zero until the first guess.
     pub baseline: f32,
-    /// During a probe, the most requests a second that the server has been seen to manage.
+    /// The most requests a second that the server was seen to manage in the latest probe.
     pub best_rate: f32,
     /// The share of requests that fail whatever the load.
     pub usual_failures: f32,
@@ -41,6 +41,9 @@ pub struct Estimate {
     pub is_settling: bool,
     /// Whether the last round was idle, but for a burst that filled much of the limit.
     pub was_filled: bool,
+    /// Whether a probe was called off, and the server has been busy since. The next then runs to its end,
+    /// or traffic that comes in waves would never let the baseline be measured.
+    pub owes_probe: bool,
     pub limit: u32,
 }
 
@@ -64,7 +67,8 @@ impl Estimate {
             best_rate: f32::from_bits((bits >> 32) as u32),
             usual_failures: f32::from((bits >> 64) as u16) / Self::SHARE_UNIT,
             probe_in: (bits >> 80) as u8,
-            wary_for: (bits >> 88) as u8,
+            wary_for: (bits >> 88) as u8 & 0x7f,
+            owes_probe: bits >> 95 & 1 == 1,
             spread: spread_root * spread_root,
             phase: match bits >> 96 & 3 {
                 0 => Phase::Starting,
@@ -84,6 +88,7 @@ impl Estimate {
             | u128::from((self.usual_failures * Self::SHARE_UNIT) as u16) << 64
             | u128::from(self.probe_in) << 80
             | u128::from(self.wary_for) << 88
+            | u128::from(self.owes_probe) << 95
             | (self.phase as u128) << 96
             | u128::from(self.is_settling) << 98
             | u128::from((self.spread.sqrt() / Self::SPREAD_STEP) as u8) << 99

@@ -57,7 +57,7 @@ impl Member for AdaptiveLimiter {
             stall.note_late_end(cost.0);
         }
         let held = learner.most - places.peek(0).remaining() as u32;
-        learner.learn(outcome, took, held.saturating_sub(spare as u32).max(1));
+        learner.learn(outcome, took, now, held.saturating_sub(spare as u32).max(1));
         // Last, so that the waiters that it wakes find the new limit.
         places.release(cost, admitted);
     }
@@ -70,6 +70,9 @@ impl Member for AdaptiveLimiter {
         } = &*self.shared;
         // The engine's own reading may trail by more than a quick request takes.
         let (now, most, Cost(cost)) = (self.clock().exact(), u64::from(learner.most), check.cost);
+        if check.charges() && cost > 0 {
+            learner.note_arrival(check, now);
+        }
         let (learnt, (spare, is_stalled)) = (self.limit(), stall.look(now, learner.patience()));
         let held = || most - places.peek(0).remaining();
         let needed = if is_stalled && cost > 0 {
@@ -83,6 +86,10 @@ impl Member for AdaptiveLimiter {
             .max(needed)
             .min(most);
         let decision = places.decide(check.under(Some(Quota::at_once(limit))));
+        // A group or a queue is refused by a dry run, and never comes to charge.
+        if !decision.is_allowed() && !check.charges() {
+            learner.note_arrival(check, now);
+        }
         if !decision.is_allowed() || !check.charges() {
             return decision.under_adaptive_limit();
         }

@@ -1,6 +1,7 @@
 //! A limit on requests in flight that finds its own number. An ordinary limiter counts the places, and
 //! each check hands it the learnt limit as a plan.
 
+mod demand;
 mod estimate;
 mod evidence;
 mod learner;
@@ -121,7 +122,7 @@ impl AdaptiveLimiter {
     /// bound, is admitted when nothing else is in flight.
     pub fn hold_n(&self, cost: u64) -> Result<Permit<Self>, Refusal> {
         let decision = self.decide(Check::hold(cost));
-        // Before the clone, so that a refusal writes nothing.
+        // Before the clone, whose count all threads share.
         decision.to_result()?;
         take(self.clone(), decision).map(Permit)
     }

@@ -7,7 +7,8 @@
 //!
 //! A server that is always busy never shows its baseline. So a *probe* lowers the limit step by step until
 //! throughput falls, which shows that the queue is gone. One runs now and then, and whenever the mean is far
-//! from the target, since a longer queue and slower work look alike until then.
+//! from the target, since a longer queue and slower work look alike until then. A lull in the
+//! arrivals calls a probe off, but not two in a row.
 
 use std::mem;
 
@@ -54,6 +55,24 @@ impl Estimate {
         let is_leap = round.is_crowded() && (self.limit as f32 - old).abs() > old / 4.0;
         self.is_settling = self.phase == Phase::Probing || is_leap || is_failing;
         self
+    }
+
+    /// The requests a second that the server is thought to manage, if a probe is under way that a lull would end.
+    pub fn probed_capacity(self) -> Option<f32> {
+        (self.phase == Phase::Probing && !self.owes_probe)
+            .then(|| self.best_rate.max(self.limit as f32 / self.baseline))
+    }
+
+    /// The estimate once a lull has ended its probe.
+    pub fn called_off(self, capacity: f32, most: u32) -> Self {
+        Self {
+            limit: ((capacity * self.target()).ceil() as u32).clamp(self.limit, most),
+            phase: Phase::Steady,
+            probe_in: 3,
+            owes_probe: true,
+            is_settling: true,
+            ..self
+        }
     }
 
     fn is_slow(self, round: Round) -> bool {
@@ -120,7 +139,7 @@ impl Estimate {
             false => (mean - self.baseline) / 4.0,
         };
         // A baseline that has drifted is checked early in the next overload.
-        self.probe_in = self.probe_in.min(3);
+        (self.probe_in, self.owes_probe) = (self.probe_in.min(3), false);
         self.note_spread(round);
         // A burst may be the start of a flood, so it earns more room only if the next round is calm.
         self.was_filled = 2 * round.peak > self.limit;
@@ -143,7 +162,9 @@ impl Estimate {
             // The server has changed during the round, so its rate is nothing to compare with.
             return self.begin_probe(0.0, self.step_down(round));
         }
-        if scale < SURPRISE && self.probe_in == 0 {
+        // Fewer places than the server last had use for are no queue, so the work may have become slower.
+        let is_starving = scale < 1.0 && used * scale < self.best_rate * self.baseline;
+        if is_starving || scale < SURPRISE && self.probe_in == 0 {
             let at_once = self.rate(round) * self.baseline;
             return self.begin_probe(self.rate(round), at_once * PROBE_STEP);
         }
@@ -177,7 +198,7 @@ impl Estimate {
         if !self.is_full(round) || is_busy && self.limit > least {
             return self.step_down(round);
         }
-        self.probe_in = ROUNDS_BETWEEN_PROBES;
+        (self.probe_in, self.owes_probe) = (ROUNDS_BETWEEN_PROBES, false);
         // A server that changed during the probe can fake a rise, so a large one is not trusted far.
         if mean > self.baseline * SURPRISE {
             self.probe_in /= 4;
@@ -192,4 +213,30 @@ impl Estimate {
 /// Enough for chance bursts, and little enough that a sudden flood cannot build a long queue.
 fn headroom(round: Round) -> f32 {
     3.0 * round.peak as f32 + SPARE_PLACES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Eight workers. The work is too little over the target to be a surprise, and no cut makes it quicker.
+    #[test]
+    fn work_that_has_slowed_just_after_a_probe_does_not_starve_the_server() {
+        let mut estimate = Estimate {
+            baseline: 0.05,
+            best_rate: 160.0,
+            spread: 1.0,
+            phase: Phase::Steady,
+            probe_in: ROUNDS_BETWEEN_PROBES,
+            ..Estimate::starting_at(8)
+        };
+        let limits = Vec::from_iter((0..8).map(|_| {
+            let limit = estimate.limit;
+            let seconds = Some(0.105 * limit.max(8) as f32 / 8.0);
+            let round = (0..64).fold(Round::default(), |it, _| it.with(seconds, limit, limit));
+            estimate = estimate.after(round, 1, 1000);
+            estimate.limit
+        }));
+        assert_eq!(limits.last(), Some(&14), "{limits:?}");
+    }
 }
