@@ -123,6 +123,18 @@ fn a_log_between_two_periods_admits_what_the_more_generous_does() {
     assert_eq!(sequences.map(passed), [1400, 3000, 3000]);
 }
 
+/// In turns of 4.9 s. Under `10/s` first, 40 entries have expired before the key ever meets `1000/min`.
+#[test]
+fn a_log_gets_on_top_only_what_expired_before_it_met_the_longer_period() {
+    let [short, long] = TWO_PERIODS;
+    let passed = [[long, short], [short, long]].map(|limits| {
+        let calls = (START, 7 * MILLISECOND, 20_000);
+        let traffic = Traffic::alternating(Algorithm::SlidingWindowLog, &limits, 700, calls);
+        verdicts(&traffic).into_iter().filter(|&ok| ok).count()
+    });
+    assert_eq!(passed, [3000, 3000 + 40]);
+}
+
 #[test]
 fn a_window_between_two_periods_does_not_starve() {
     for algorithm in Algorithm::BY_PERIOD {

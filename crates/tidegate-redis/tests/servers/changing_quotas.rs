@@ -90,6 +90,15 @@ async fn a_change_of_burst_alone_does_not_raise_the_rate() {
 }
 
 #[tokio::test]
+async fn a_log_between_two_periods_admits_what_the_more_generous_does() {
+    let server = Redis::start();
+    let limits = [Limit::new(10, SECOND), Limit::new(1000, MINUTE)];
+    let calls = (START_NS, 7 * MILLISECOND, 20_000);
+    let traffic = Traffic::alternating(Algorithm::SlidingWindowLog, &limits, 1, calls);
+    assert_eq!(passed(&verdicts(&server, "api", &traffic).await), 3000);
+}
+
+#[tokio::test]
 async fn any_sequence_of_quotas_admits_between_the_strictest_and_the_most_generous() {
     let server = Redis::start();
     for algorithm in Algorithm::ALL {
