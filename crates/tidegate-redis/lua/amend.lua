@@ -1,5 +1,5 @@
 -- The steps that change an earlier charge or a ban, and so give no decision.
-local function define_amend()
+if part == 'amend' then
   local SETTLE, BAN = 3, 9
 
   -- A key is settled under the quota that it has now, which may be newer than the receipt's. The

@@ -1,5 +1,5 @@
 -- A key's latest ban, which has a key of its own. `BanTerms::next` in the core has the same rule.
-local function define_bans()
+if part == 'bans' then
   local BAN = '<ddd'
 
   local function load(ban, key)

@@ -1,6 +1,6 @@
 -- The token bucket, the leaky bucket and the fixed window. The debt is `whole` tokens and
--- `fraction` / period of another. surplus.lua has what a plain check does not need.
-local function define_bucket()
+-- `fraction` / period of another. bucket_rest.lua has what a plain check does not need.
+if part == 'bucket' then
   local BUCKET = '<ddddddddd'
   local bucket
 
@@ -17,18 +17,18 @@ local function define_bucket()
 
   -- After a long idle spell the amount is inexact, but then it is far more than any debt.
   local function refill(level, since)
-    local count, period = level.count, level.period
+    local count, period, time = level.count, level.period, level.time
     if level.kind >= INTERVAL then
-      pay_off(level, (floor(level.time / period) - floor(since / period)) * count, 0)
+      pay_off(level, ((time - time % period) - (since - since % period)) / period * count, 0)
     else
-      pay_off(level, scale(level.time - since, count, period))
+      pay_off(level, scale(time - since, count, period))
     end
   end
 
   local function full_at(level)
     local count, period = level.count, level.period
     if level.kind >= INTERVAL then
-      return (floor(level.time / period) + ceil(level.whole / count)) * period
+      return level.time - level.time % period + ceil(level.whole / count) * period
     end
     local micros, rest = scale(level.whole, period, count)
     return level.time + micros + ceil((rest + level.fraction) / count)
@@ -87,7 +87,7 @@ local function define_bucket()
   end
 
   local function rest()
-    define_surplus(bucket, BUCKET, pay_off, refill, full_at)
+    define('rest of bucket', bucket, BUCKET, pay_off, refill, full_at)
   end
 
   bucket = { load = load, used = used, charge = charge, numbers = numbers, save = save, rest = rest }

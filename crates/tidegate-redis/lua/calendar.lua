@@ -1,7 +1,8 @@
 -- The calendar window: a count that starts again at `ends`. Lua knows no time zones, so each request
 -- brings the `bounds` of the three windows around its own time, and the server's time picks one.
 -- A former's calendar is another, so the date tells whether its window has ended.
-local function define_calendar()
+if part == 'calendar' then
+  local DAY = 86400e6
   local COUNT = '<dddddd'
   -- The date of the last write follows, in a former and in a key that has formers.
   local DATED_COUNT, DATED_COUNT_BYTES = '<ddddddd', 56

@@ -1,6 +1,6 @@
 -- Requests in flight: a sorted set of places. A place is its ticket and cost, and is scored by when it
 -- expires. One more member, scored -1, has the sum of the costs.
-local function define_flight()
+if part == 'flight' then
   local function load(key, limit)
     -- The sum, and then the places that have expired.
     local stale, held = call('ZRANGE', key, '-1', digits(now), 'BYSCORE'), 0

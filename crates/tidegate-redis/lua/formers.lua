@@ -3,7 +3,8 @@
 --
 -- This gives `plain`, which is any algorithm that counts by periods, for a key that has formers or is
 -- about to. `level.formers` is their list, and it has `since` and `ends` as the core's has `since` and `until`.
-local function with_formers(plain)
+if part == 'formers' then
+  local plain, DAY = ..., 86400e6
   local HEAD, HEAD_BYTES, FORMER, FORMER_BYTES = '<dd', 16, '<dd', 16
   local MAX_COUNT, MAX_PER_MICROSECOND, MAX_REFILL = 1e12, 1e4, 50 * 366 * DAY
   local used = plain.used
@@ -169,7 +170,7 @@ local function with_formers(plain)
 
   -- The room in the formers that bind, when they have room for `cost`, and when the last stops binding.
   local function bound(level, cost)
-    local room, time, ends = NO_BOUND, 0, 0
+    local room, time, ends = 2 ^ 52, 0, 0
     for _, former in ipairs(level.formers or {}) do
       if binds(former, level) then
         local free = former.burst - used(former)

@@ -1,29 +1,25 @@
 -- Loads a limit's key by its algorithm, and moves it to the limit's quota.
 
--- The reply for one limit, which its ban follows if it has bans. `Level` in src/wire.rs has the fields.
-local LEVEL = '<dddddddd'
-
--- Each algorithm that is in use, by its kinds and by the function that defines it.
+-- Each algorithm that is in use, by its kind.
 local algorithms, bans = {}, nil
 
-local function algorithm_for(kind)
-  local define = (kind == TOKEN or kind == LEAKY or kind == INTERVAL or kind == FIXED) and define_bucket
-    or kind == COUNTER and define_counter
-    or (kind == LOG or kind == LOG_REFUSED) and define_log
-    or kind == CALENDAR and define_calendar
-    or kind == FLIGHT and define_flight
-    or error('no algorithm has the number ' .. kind)
-  local algorithm = algorithms[define] or define()
-  algorithms[define], algorithms[kind] = algorithm, algorithm
-  return algorithm
-end
-
 local function load(key, limit)
-  local algorithm = algorithms[limit.kind] or algorithm_for(limit.kind)
+  local kind = limit.kind
+  local algorithm = algorithms[kind]
+  if not algorithm then
+    local part = kind >= TOKEN and kind <= FIXED and 'bucket'
+      or kind == COUNTER and 'counter'
+      or (kind == LOG or kind == LOG_REFUSED) and 'log'
+      or kind == CALENDAR and 'calendar'
+      or kind == FLIGHT and 'flight'
+      or error('no algorithm has the number ' .. kind)
+    algorithm = define(part)
+    algorithms[kind] = algorithm
+  end
   local level = algorithm.load(key, limit)
-  if level.stored_formers or level.period ~= limit.period and limit.kind >= INTERVAL
+  if level.stored_formers or level.period ~= limit.period and kind >= INTERVAL
     or algorithm.is_log and limit.count < level.count then
-    algorithm = with_formers(in_full(algorithm))
+    algorithm = define('formers', in_full(algorithm))
     algorithm.read(level)
   end
   limit.algorithm, limit.level = algorithm, level
@@ -45,4 +41,8 @@ local function adopt_quota(level, limit)
   level.count, level.period, level.burst = limit.count, limit.period, limit.burst
   level.adopted = true
 end
+
+-- The reply for one limit, which its ban follows if it has bans. `Level` in src/wire.rs has the fields. The first
+-- byte tells whether it has the last three, which are about formers.
+local LEVEL, LEVEL_WITH_FORMERS = '<Bddddd', '<Bdddddddd'
 

@@ -5,7 +5,7 @@
 -- `level.first` is the rank of the oldest entry that counts, `logged` is the cost from there on,
 -- and `added` is what has been charged and not yet saved. A former is another view of the same entries,
 -- which stay for as long as the one with the longest period counts them.
-local function define_log()
+if part == 'log' then
   local QUOTA, QUOTA_BYTES, ENTRY = '<dd', 16, '<ddd'
   -- The largest count since the key last recovered follows its quota, if that is another or it has formers.
   local KEPT, KEPT_BYTES = '<d', 8
@@ -15,9 +15,11 @@ local function define_log()
   local MAX_ENTRY_COST = 2 ^ 42
   -- Each write adds one entry at most, so this keeps up, and no check pays for a long log.
   local MAX_TRIM = 128
+  local log
 
   local function entry_at(key, rank)
-    local member = call('ZRANGE', key, digits(rank), digits(rank))[1]
+    rank = digits(rank)
+    local member = call('ZRANGE', key, rank, rank)[1]
     local time, total, cost = unpack_from(ENTRY, member)
     return { time = time, total = total, cost = cost, member = member }
   end
@@ -88,20 +90,11 @@ local function define_log()
     return pack(QUOTA, level.count, level.period)
   end
 
-  local function decode(bytes, level)
-    local count, period = unpack_from(QUOTA, bytes)
-    local view = {
-      key = level.key, count = count, period = period, burst = count,
-      time = level.time, last = level.last, newest = level.newest, added = 0,
-    }
-    count_entries_after(view, level.time - period)
-    return view
-  end
-
   -- The view that counts the most entries, and the most that any view reads of them.
   local function keeper_of(level)
-    local keeper, count = level, max(level.count, level.kept or 0)
-    for _, former in ipairs(level.formers or {}) do
+    local keeper, count, formers = level, max(level.count, level.kept or 0), level.formers
+    for index = 1, formers and #formers or 0 do
+      local former = formers[index]
       keeper, count = former.period > keeper.period and former or keeper, max(count, former.count)
     end
     return keeper, count
@@ -111,56 +104,12 @@ local function define_log()
     return level.logged + level.added
   end
 
-  local function adopt(level, limit)
-    if level.logged > 0 or level.formers then
-      level.kept = max(level.count, level.kept or 0)
-    end
-    if limit.period < level.period then
-      count_entries_after(level, level.time - limit.period)
-    end
-    -- A longer period must not bring expired entries back.
-    level.trim_fully = level.trim_fully or limit.period > level.period
-  end
-
   local function charge(level, cost)
     level.added = level.added + min(cost, max(2 * level.count - used(level), 0))
   end
 
-  local function charge_refusals(level, cost)
-    level.added = level.added + min(cost, select(2, keeper_of(level)))
-    level.overfull = true
-  end
-
-  -- Every later total changes, so this takes time in proportion to the entries since the charge.
-  local function credit(level, amount, charged_at)
-    if charged_at <= level.time - keeper_of(level).period then
-      return
-    end
-    local rank = rank_after(level.key, charged_at - 1)
-    if rank > level.last or entry_at(level.key, rank).time ~= charged_at then
-      return
-    end
-    local members = call('ZRANGE', level.key, digits(rank), '-1')
-    call('ZREMRANGEBYRANK', level.key, digits(rank), '-1')
-    for index, member in ipairs(members) do
-      local time, total, cost = unpack_from(ENTRY, member)
-      if index == 1 then
-        amount = min(amount, cost)
-        cost = cost - amount
-      end
-      if cost > 0 then
-        put_entry(level.key, time, total - amount, cost)
-      end
-    end
-  end
-
   local function numbers(level)
     return level.logged, level.logged > 0 and level.newest.time + level.period or 0
-  end
-
-  local function time_using(level, most)
-    local _, time = entry_freeing(level, used(level) - most)
-    return time + level.period
   end
 
   local function trim(level, keeper, kept)
@@ -202,10 +151,65 @@ local function define_log()
     call('PEXPIRE', key, millis_until(max(ends, formers and formers.ends or 0)))
   end
 
-  return {
-    load = load, adopt = adopt, used = used, charge = charge, credit = credit, undo = credit,
-    numbers = numbers, save = save, time_using = time_using, encode = encode, decode = decode,
-    charge_refusals = charge_refusals, is_log = true,
-  }
+  local function rest()
+    function log.decode(bytes, level)
+      local count, period = unpack_from(QUOTA, bytes)
+      local view = {
+        key = level.key, count = count, period = period, burst = count,
+        time = level.time, last = level.last, newest = level.newest, added = 0,
+      }
+      count_entries_after(view, level.time - period)
+      return view
+    end
+
+    function log.adopt(level, limit)
+      if level.logged > 0 or level.formers then
+        level.kept = max(level.count, level.kept or 0)
+      end
+      if limit.period < level.period then
+        count_entries_after(level, level.time - limit.period)
+      end
+      -- A longer period must not bring expired entries back.
+      level.trim_fully = level.trim_fully or limit.period > level.period
+    end
+
+    function log.charge_refusals(level, cost)
+      level.added = level.added + min(cost, select(2, keeper_of(level)))
+      level.overfull = true
+    end
+
+    -- Every later total changes, so this takes time in proportion to the entries since the charge.
+    function log.credit(level, amount, charged_at)
+      if charged_at <= level.time - keeper_of(level).period then
+        return
+      end
+      local rank = rank_after(level.key, charged_at - 1)
+      if rank > level.last or entry_at(level.key, rank).time ~= charged_at then
+        return
+      end
+      local members = call('ZRANGE', level.key, digits(rank), '-1')
+      call('ZREMRANGEBYRANK', level.key, digits(rank), '-1')
+      for index, member in ipairs(members) do
+        local time, total, cost = unpack_from(ENTRY, member)
+        if index == 1 then
+          amount = min(amount, cost)
+          cost = cost - amount
+        end
+        if cost > 0 then
+          put_entry(level.key, time, total - amount, cost)
+        end
+      end
+    end
+
+    function log.time_using(level, most)
+      local _, time = entry_freeing(level, used(level) - most)
+      return time + level.period
+    end
+
+    log.undo, log.encode = log.credit, encode
+  end
+
+  log = { load = load, used = used, charge = charge, numbers = numbers, save = save, rest = rest, is_log = true }
+  return log
 end
 

@@ -33,7 +33,7 @@ local function parse(text)
       offset = past
     end
     if kind >= BANNING then
-      bans, ban_keys = bans or define_bans(), ban_keys + 1
+      bans, ban_keys = bans or define('bans'), ban_keys + 1
       limit.ban = { number = ban_keys }
       limit.ban.first, limit.ban.longest, offset = unpack_from(TERMS, text, offset)
     end
@@ -67,10 +67,9 @@ local function decide(limits, times, writes)
     local limit = limits[index]
     local algorithm, level, cost = limit.algorithm, limit.level, limit.amount
     local first, second = algorithm.numbers(level)
-    local fits_at, formers_room, formers_reset_at, formers_end = 0, NO_BOUND, 0, 0
-    if level.formers then
-      local room, _, ends = algorithm.bound(level, 0)
-      formers_room, formers_end = room, ends
+    local fits_at, formers, formers_room, _, formers_end = 0, level.formers
+    if formers then
+      formers_room, _, formers_end = algorithm.bound(level, 0)
     end
     local changed, ban = false, limit.ban
     local was_banned = ban and ban.ends > now
@@ -82,7 +81,8 @@ local function decide(limits, times, writes)
       if ban and writes and not was_banned and ban.first > 0 and admitted < times and cost > room_in(limit) then
         bans.start(ban)
       end
-      if algorithm.is_log and admitted < times and cost > room_in(limit) then
+      if admitted < times and algorithm.is_log and cost > room_in(limit) then
+        in_full(algorithm)
         if limit.kind == LOG_REFUSED then
           -- Those after the one that starts a ban are not logged.
           algorithm.charge_refusals(level, (ban and ban.ends > now and 1 or times - admitted) * cost)
@@ -92,17 +92,20 @@ local function decide(limits, times, writes)
           fits_at = algorithm.time_using(level, limit.count - cost)
         end
       end
-      if level.formers then
+      if formers then
         fits_at = max(fits_at, (select(2, algorithm.bound(level, cost))))
       end
     end
-    if level.formers then
-      formers_reset_at = select(2, algorithm.bound(level, limit.burst))
+    local figures
+    if formers then
+      local _, reset_at = algorithm.bound(level, limit.burst)
+      figures = pack(LEVEL_WITH_FORMERS, 1, admitted, level.time, first, second, fits_at, formers_room, reset_at, formers_end)
+    else
+      figures = pack(LEVEL, 0, admitted, level.time, first, second, fits_at)
     end
     if changed and writes and not was_banned then
       algorithm.save(level)
     end
-    local figures = pack(LEVEL, admitted, level.time, first, second, fits_at, formers_room, formers_reset_at, formers_end)
     reply = index > 1 and reply .. figures or figures
     if ban then
       reply = reply .. bans.encode(ban)
@@ -111,34 +114,7 @@ local function decide(limits, times, writes)
   return reply
 end
 
--- Charges as much of the amount as the key can spare, and replies as `decide` does. A lease gets
--- at most an eighth of what is left below the `headroom`, so that other processes find some too. It is a
--- multiple of `cost`, since a remainder could not be spent.
-local function lease(limit, cost, headroom)
-  local algorithm, level = limit.algorithm, limit.level
-  if not has_quota(level, limit) then
-    adopt_quota(level, limit)
-  end
-  local room, wanted = max(room_in(limit) - headroom, 0), limit.amount
-  -- A bucket takes back only a part of what goes unspent. So that this cannot drain it, a bucket
-  -- that is half full grants half.
-  if limit.kind == TOKEN or limit.kind == INTERVAL then
-    wanted = ceil(wanted / cost * (room / limit.burst)) * cost
-  end
-  local granted = floor(min(wanted, room / 8) / cost) * cost
-  local first, second = algorithm.numbers(level)
-  local formers_room, _, formers_end = NO_BOUND, 0, 0
-  if level.formers then
-    formers_room, _, formers_end = algorithm.bound(level, 0)
-  end
-  if granted > 0 then
-    algorithm.charge(level, granted)
-    algorithm.save(level)
-  end
-  return pack(LEVEL, granted, level.time, first, second, 0, formers_room, 0, formers_end)
-end
-
-local amend
+local actions = {}
 
 -- Whatever can fail does so in reading, before anything is written.
 local function run(step, keys_before)
@@ -158,11 +134,10 @@ local function run(step, keys_before)
   end
   if action == CHECK or action == PEEK or action == PROBE then
     return decide(limits, step.number, action == CHECK)
-  elseif action == LEASE then
-    return lease(limits[1], step.number, step.headroom)
   end
-  amend = amend or define_amend()
-  return amend(step, keys_before)
+  local part = action == LEASE and 'lease' or 'amend'
+  actions[part] = actions[part] or define(part)
+  return actions[part](step, keys_before)
 end
 
 -- Most steps of a call differ only in their keys, and are parsed once.

@@ -4,8 +4,9 @@
 -- The script is this file and the others that src/wire.rs lists, joined in that order. Times are
 -- microseconds since the Unix epoch. Every number is a whole one below 2^53, and so is exact.
 --
--- Every call pays to make each function anew, and for each outer variable that one uses. So what a plain check
--- does not need is defined when it is asked for. A table of up to eight fields is much cheaper than a larger one.
+-- Every call pays to make each function anew, and for each outer variable that one uses. So the files between
+-- level.lua and main.lua are the body of one function, `define(part, ...)`, which makes only the part that is
+-- asked for. A table of up to eight fields is much cheaper than a larger one.
 --
 -- Each algorithm works on a `level`, which is one key at `level.time`:
 --   load(key, limit)       the level now, under the quota that it was stored with
@@ -27,7 +28,7 @@ local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 -- src/algorithm.rs has the same numbers.
 local TOKEN, LEAKY, INTERVAL, FIXED, COUNTER, LOG, LOG_REFUSED, CALENDAR, FLIGHT = 1, 2, 3, 4, 5, 6, 7, 8, 9
 
-local DAY, NO_BOUND = 86400e6, 2 ^ 52
+local define
 
 -- A test's clock may stand still while the server's runs, so its keys live an hour longer.
 local now, spare_millis = tonumber(ARGV[1]), 3600000

@@ -1,5 +1,6 @@
 //! What the script is sent, and what it answers. `lua/main.lua` is the other side.
 
+use std::iter;
 use std::sync::LazyLock;
 use std::time::UNIX_EPOCH;
 
@@ -13,16 +14,19 @@ use crate::name::Name;
 
 const SOURCE: &str = concat!(
     include_str!("../lua/prelude.lua"),
-    include_str!("../lua/surplus.lua"),
+    include_str!("../lua/level.lua"),
+    "function define(part, ...)\n",
     include_str!("../lua/bucket.lua"),
+    include_str!("../lua/bucket_rest.lua"),
     include_str!("../lua/counter.lua"),
     include_str!("../lua/log.lua"),
     include_str!("../lua/calendar.lua"),
     include_str!("../lua/formers.lua"),
     include_str!("../lua/flight.lua"),
     include_str!("../lua/ban.lua"),
-    include_str!("../lua/level.lua"),
+    include_str!("../lua/lease.lua"),
     include_str!("../lua/amend.lua"),
+    "end\n",
     include_str!("../lua/main.lua"),
 );
 
@@ -295,49 +299,48 @@ impl Operand {
     }
 }
 
+impl Operand {
+    /// Takes its part of a reply: how many requests passed, and its key before them.
+    fn level(&self, rest: &mut &[u8]) -> Option<(u64, Level)> {
+        let has_formers = *rest.split_off_first()? != 0;
+        let [admitted, time, first, second, fits_at] = numbers(rest)?;
+        let [formers_room, formers_reset_at, formers_end] = match has_formers {
+            true => numbers(rest)?,
+            false => [f64::INFINITY, 0.0, 0.0],
+        };
+        let ban = match self.algorithm.has_bans() {
+            true => numbers(rest)?,
+            false => [0.0; 3],
+        };
+        let [until, length, forgotten_at] = ban.map(|micros| (micros as u64).saturating_mul(1000));
+        let level = Level {
+            time: time as u64,
+            numbers: (first as u64, second as u64),
+            fits_at: self.algorithm.exact_time(fits_at),
+            formers_room: formers_room as u64,
+            formers_reset_at: self.algorithm.exact_time(formers_reset_at),
+            formers_end: self.algorithm.exact_time(formers_end),
+            ban: Ban {
+                until: Timestamp::from_nanos(until),
+                length: Nanos(length),
+                forgotten_at: Timestamp::from_nanos(forgotten_at),
+            },
+        };
+        Some((admitted as u64, level))
+    }
+}
+
+fn numbers<const COUNT: usize>(rest: &mut &[u8]) -> Option<[f64; COUNT]> {
+    let (numbers, _) = rest.split_off(..8 * COUNT)?.as_chunks();
+    Some(numbers.first_chunk()?.map(f64::from_le_bytes))
+}
+
 fn step_reply(now: i64, reply: &Value, operation: &Operation) -> Result<StepReply, Error> {
     let Value::BulkString(bytes) = reply else {
         let [cause]: [String; 1] = redis::from_redis_value_ref(reply).map_err(|_| unreadable())?;
         return Err(step_failure(&cause));
     };
-    let number = |bytes: [u8; 8]| f64::from_le_bytes(bytes) as u64;
-    let (numbers, _) = bytes.as_chunks();
-    let mut rest = numbers;
-    let level = |operand: &Operand| {
-        let fields: &[_; 8];
-        (fields, rest) = rest.split_first_chunk()?;
-        let mut ban = Ban::default();
-        if operand.algorithm.has_bans() {
-            let micros: &[_; 3];
-            (micros, rest) = rest.split_first_chunk()?;
-            let [until, length, forgotten_at] = micros.map(|it| number(it).saturating_mul(1000));
-            ban = Ban {
-                until: Timestamp::from_nanos(until),
-                length: Nanos(length),
-                forgotten_at: Timestamp::from_nanos(forgotten_at),
-            };
-        }
-        let [
-            _,
-            time,
-            first,
-            second,
-            fits_at,
-            formers_room,
-            formers_reset_at,
-            formers_end,
-        ] = *fields;
-        let exact_time = |bytes| operand.algorithm.exact_time(f64::from_le_bytes(bytes));
-        Some(Level {
-            ban,
-            time: number(time),
-            numbers: (number(first), number(second)),
-            fits_at: exact_time(fits_at),
-            formers_room: number(formers_room),
-            formers_reset_at: exact_time(formers_reset_at),
-            formers_end: exact_time(formers_end),
-        })
-    };
+    let mut rest = &bytes[..];
     let mut step = StepReply {
         now: now as u64,
         admitted: 0,
@@ -345,10 +348,15 @@ fn step_reply(now: i64, reply: &Value, operation: &Operation) -> Result<StepRepl
         uncharged: List::new(),
     };
     if operation.action.amends() {
-        step.uncharged = numbers.iter().copied().map(number).collect();
+        step.uncharged = iter::from_fn(|| numbers(&mut rest))
+            .map(|[it]| it as u64)
+            .collect();
     } else {
-        step.admitted = numbers.first().copied().map_or(0, number);
-        step.levels = operation.operands.iter().map_while(level).collect();
+        for operand in &operation.operands {
+            let (admitted, level) = operand.level(&mut rest).ok_or_else(unreadable)?;
+            step.admitted = admitted;
+            step.levels.push(level);
+        }
     }
     match step.levels.len() + step.uncharged.len() == operation.operands.len() {
         true => Ok(step),

@@ -4,7 +4,8 @@
 -- the next change of quota, so that moving back does not give it again. It is a level of its own,
 -- under the larger quota. That quota's refill first matches what the bucket regains, and only the
 -- rest drains the surplus.
-local function define_surplus(bucket, BUCKET, pay_off, refill, full_at)
+if part == 'rest of bucket' then
+  local bucket, BUCKET, pay_off, refill, full_at = ...
   -- It follows BUCKET if there is one.
   local SURPLUS, SURPLUS_BYTES = '<ddddd', 40
   local used = bucket.used
