@@ -214,8 +214,11 @@ fn it_finds_a_queue_that_something_else_keeps_below_its_limit() {
     }
 }
 
-/// How often the limit dips in a minute of three times what eight workers can do. `enter` gives a way to succeed.
-fn dips<End: FnOnce()>(cost: u64, enter: impl Fn(&AdaptiveLimiter) -> Option<End>) -> usize {
+/// In milliseconds, in a minute of three times what eight workers can do. `enter` gives a way to succeed.
+fn shortest_dip<End: FnOnce()>(
+    cost: u64,
+    enter: impl Fn(&AdaptiveLimiter) -> Option<End>,
+) -> usize {
     let (rig, mut running) = (Rig::new(1, 1000 * cost), VecDeque::<(usize, End)>::new());
     let limits = Vec::from_iter((0..70_000).map(|millis| {
         rig.clock.advance(Duration::from_millis(1));
@@ -230,23 +233,21 @@ fn dips<End: FnOnce()>(cost: u64, enter: impl Fn(&AdaptiveLimiter) -> Option<End
         }
         rig.limiter.limit() / cost
     }));
-    let is_dip = |pair: &&[u64]| pair[0] >= 8 && pair[1] < 8;
-    limits.windows(2).filter(is_dip).count()
+    let dips = limits.split(|&limit| limit >= 8).map(<[_]>::len);
+    dips.filter(|&length| length > 0).min().unwrap()
 }
 
 #[test]
 fn a_steady_overload_is_no_lull_at_any_cost_or_in_a_group() {
-    let alone = |cost| dips(cost, |it| it.hold_n(cost).ok().map(|it| || succeed(it)));
+    let alone = |cost| shortest_dip(cost, |it| it.hold_n(cost).ok().map(|it| || succeed(it)));
     let rate = Limiter::new(TokenBucket::new(quota!("1000000/s")));
-    let in_group = dips(1, |it| {
+    let in_group = shortest_dip(1, |it| {
         let permit = all((&rate, it.clone())).hold().ok();
         permit.map(|mut it| move || it.succeeded())
     });
-    let plain = alone(1);
-    assert!(plain > 3, "{plain}");
-    for other in [alone(10), in_group] {
-        assert!(other <= plain + 2, "{other} against {plain}");
-    }
+    // A probe that runs to its end needs 64 requests, which five places take 300 ms for.
+    let dips = [alone(1), alone(10), in_group];
+    assert!(dips.iter().all(|&millis| millis > 300), "{dips:?}");
 }
 
 #[test]
