@@ -16,8 +16,8 @@ use super::estimate::{Estimate, Phase, SURPRISE, TOLERATED_FAILURES};
 use super::evidence::SLACK;
 use super::round::Round;
 
-/// What each step of a probe leaves of the requests that the server can do at once.
-const PROBE_STEP: f32 = 0.66;
+/// What each step of a probe leaves of the requests that the server can do at once. Three must go to two, not one.
+const PROBE_STEP: f32 = 2.0 / 3.0;
 /// What an idle server's limit has on top of a multiple of its use.
 const SPARE_PLACES: f32 = 16.0;
 const ROUNDS_BETWEEN_PROBES: u8 = 40;
