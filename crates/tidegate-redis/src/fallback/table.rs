@@ -30,7 +30,8 @@ pub struct Table {
 
 #[derive(Default)]
 pub struct Shard {
-    pub entries: HashTable<KnownKey>,
+    /// Boxed, since a key is large and up to half of a table is empty.
+    pub entries: HashTable<Box<KnownKey>>,
     pub share: usize,
     pub dropped: u64,
     next_search: Timestamp,
@@ -112,7 +113,11 @@ impl Table {
 impl<'a> LockedKey<'a> {
     pub fn get(&mut self) -> Option<&mut KnownKey> {
         let is_key = self.is_key();
-        self.shard.entries.find_mut(self.hash, is_key)
+        let found = self
+            .shard
+            .entries
+            .find_mut(self.hash, |entry| is_key(entry));
+        found.map(Box::as_mut)
     }
 
     pub fn is_over_cap(&self) -> bool {
@@ -133,7 +138,7 @@ impl<'a> LockedKey<'a> {
             self.shard.dropped += 1;
             return None;
         }
-        let entry = KnownKey {
+        let entry = Box::new(KnownKey {
             hash: self.hash,
             name: self.name.clone(),
             kind: self.algorithm.kind,
@@ -144,14 +149,18 @@ impl<'a> LockedKey<'a> {
             credits: Vec::new(),
             in_doubt: 0,
             ban: None,
-        };
+        });
         let added = (self.shard.entries).insert_unique(self.hash, entry, |entry| entry.hash);
         Some(added.into_mut())
     }
 
     pub fn remove(&mut self) {
         let is_key = self.is_key();
-        if let Ok(found) = self.shard.entries.find_entry(self.hash, is_key) {
+        if let Ok(found) = self
+            .shard
+            .entries
+            .find_entry(self.hash, |entry| is_key(entry))
+        {
             found.remove();
         }
     }

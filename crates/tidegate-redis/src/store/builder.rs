@@ -105,7 +105,7 @@ impl StoreBuilder {
     /// How many keys the [fallback](tidegate::guide::redis#the-fallback) holds, for all of the store's
     /// limiters together. It is 100,000 by default, and from one to a billion.
     ///
-    /// A key takes about 400 bytes, plus its name if that is over 64 bytes, and up to 2.5 KB more while the
+    /// A key takes about 300 bytes, plus its name if that is over 64 bytes, and up to 2.5 KB more while the
     /// fallback judges it. Each limiter can keep about an even part of the cap.
     ///
     /// At the cap, the keys that have used least are dropped, last of all those that Redis is still to be charged

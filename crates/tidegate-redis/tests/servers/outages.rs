@@ -437,7 +437,7 @@ fn a_key_takes_the_memory_that_the_manual_says() {
     Outage::Full.begin(&mut server);
     let judged = bytes_a_key();
     println!("{seen} bytes, and {judged} more in an outage");
-    assert!(seen <= 450 && judged <= 2500, "{seen} and {judged}");
+    assert!(seen <= 330 && judged <= 2500, "{seen} and {judged}");
 }
 
 #[tokio::test]
